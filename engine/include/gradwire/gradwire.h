@@ -1,0 +1,342 @@
+/*
+ * gradwire: messages, collectives and neighbour averaging between the ranks of a training job.
+ *
+ * Calls return 0 or a negative errno, and never exit or abort. After a failure gw_last_error()
+ * has the cause, the rank concerned and the remedy. These failures can come from any call that
+ * waits for another rank:
+ *
+ *   -ECONNRESET  a rank that the call needs has died or closed its communicator
+ *   -ETIMEDOUT   live ranks did not answer within GW_OP_TIMEOUT
+ *   -EPROTO      the ranks disagree, for example on a count or a type
+ *   -EBADF       the handle was inherited through fork()
+ *
+ * Unless a function says otherwise, any number of threads may call it at once, and it uses its
+ * arguments only until it returns. Once a call has returned, for any reason, nobody writes its
+ * buffers or uses their later contents.
+ */
+#ifndef GRADWIRE_GRADWIRE_H
+#define GRADWIRE_GRADWIRE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GW_API __attribute__((visibility("default")))
+
+#define GW_ANY_PEER (-1)
+#define GW_ANY_TAG 0xffffffffu
+/** As a timeout: wait for GW_OP_TIMEOUT seconds. Every negative value means the same. */
+#define GW_DEFAULT_TIMEOUT (-1.0)
+
+typedef struct gw_config gw_config;
+typedef struct gw_comm gw_comm;
+typedef struct gw_request gw_request;
+typedef struct gw_gossip gw_gossip;
+
+typedef enum gw_dtype {
+    GW_F32 = 0,
+    GW_F64 = 1,
+    GW_BF16 = 2,
+    GW_F16 = 3,
+    GW_I32 = 4,
+    GW_I64 = 5
+} gw_dtype;
+
+typedef enum gw_op {
+    GW_SUM = 0,
+    GW_MEAN = 1,
+    GW_MIN = 2,
+    GW_MAX = 3
+} gw_op;
+
+/** Describes one message. */
+typedef struct gw_status {
+    int peer;
+    uint32_t tag;
+    size_t bytes;
+    uint64_t reserved[4];
+} gw_status;
+
+/* ---- Configuration ---- */
+
+/**
+ * Make an empty configuration. Whatever it leaves unset comes from the environment, and then from
+ * the defaults. The caller owns it, and uses it from one thread at a time.
+ */
+GW_API int gw_config_new(gw_config **config);
+
+/** Free a configuration, at any time after gw_open() has returned. NULL is ignored. */
+GW_API void gw_config_free(gw_config *config);
+
+/**
+ * Give a setting a value, both spelled as in the environment: ("GW_DRIVER", "verbs"). The strings
+ * are copied. A NULL @p value unsets it.
+ *
+ * @retval -EINVAL There is no such setting, or the value does not suit it.
+ */
+GW_API int gw_config_set(gw_config *config, const char *name, const char *value);
+
+/**
+ * The host program's all-gather: put every rank's @p bytes bytes from @p mine into @p all, in rank
+ * order, and return 0 or a negative errno. It runs inside gw_open(), on the calling thread.
+ */
+typedef int gw_allgather_fn(void *context, const void *mine, void *all, size_t bytes);
+
+/**
+ * Let the ranks meet through @p allgather instead of GW_RENDEZVOUS. @p context stays the caller's
+ * and must live until gw_open() returns.
+ */
+GW_API int gw_config_set_allgather(gw_config *config, gw_allgather_fn *allgather, void *context);
+
+/* ---- Communicator ---- */
+
+/**
+ * Join the job. Returns when every rank has, or fails after GW_CONNECT_TIMEOUT, naming those that
+ * did not. With a NULL @p config, all settings come from the environment. Several ranks may live
+ * in one process, each opened by a thread of its own.
+ *
+ * @retval -EACCES This rank's key or job id is not the job's.
+ * @retval -ENODEV The driver that GW_DRIVER names cannot run here.
+ */
+GW_API int gw_open(const gw_config *config, gw_comm **comm);
+
+/**
+ * Deliver what was sent, within GW_PEER_TIMEOUT, and leave the job. It does not wait for the other
+ * ranks to close. No other thread may be inside a call on @p comm. Whatever it returns, @p comm is
+ * gone, and so are its unfinished requests, its borrowed messages and its gossip handles. Memory
+ * from gw_alloc() stays valid. NULL is ignored.
+ *
+ * @retval -ETIMEDOUT Something that was sent may not have arrived.
+ */
+GW_API int gw_close(gw_comm *comm);
+
+/** This rank's number, from 0. */
+GW_API int gw_rank(const gw_comm *comm);
+
+/** The number of ranks in the job. */
+GW_API int gw_size(const gw_comm *comm);
+
+/** The calling thread's last failure. The library owns the text; the next failure replaces it. */
+GW_API const char *gw_last_error(void);
+
+/* ---- Pool ---- */
+
+/**
+ * Allocate memory that travels without a staging copy, aligned to 64 bytes and not cleared. The
+ * caller owns it until gw_free(). Ranks on the same host can read it, and a forked child shares it.
+ * Returns NULL on failure.
+ */
+GW_API void *gw_alloc(gw_comm *comm, size_t bytes);
+
+/**
+ * Give back memory from gw_alloc() that no unfinished call uses. This works after gw_close() too:
+ * @p comm is never read, and may be NULL. A NULL @p memory is ignored.
+ */
+GW_API void gw_free(gw_comm *comm, void *memory);
+
+/* ---- Messages ----
+ *
+ * Messages from one rank to another are matched in the order they were sent, and receives in the
+ * order they were started. A rank may send to itself.
+ */
+
+/**
+ * Send a message, and return when @p data may be reused. Up to 1 KiB this does not wait for the
+ * matching receive, while the peer's budget for unexpected messages has room.
+ */
+GW_API int gw_send(gw_comm *comm, int peer, uint32_t tag, const void *data, size_t bytes);
+
+/**
+ * Receive a message. @p peer may be GW_ANY_PEER, @p tag GW_ANY_TAG, and @p status NULL.
+ *
+ * A receive from any peer that has to wait reports each rank's death once, with that rank in
+ * status->peer, and can then be repeated.
+ *
+ * @retval -EMSGSIZE The message exceeds @p capacity. It stays queued; @p status has its size.
+ */
+GW_API int gw_recv(gw_comm *comm, int peer, uint32_t tag, void *data, size_t capacity,
+                   gw_status *status);
+
+/**
+ * Wait up to @p timeout seconds for a matching message, and describe it without receiving it. A
+ * timeout of 0 only looks.
+ *
+ * @retval -ETIMEDOUT No such message has arrived.
+ */
+GW_API int gw_probe(gw_comm *comm, int peer, uint32_t tag, double timeout, gw_status *status);
+
+/**
+ * Receive a message of any length into the library's memory. @p *data is aligned to 64 bytes and
+ * is the caller's to read until gw_release() or gw_close().
+ */
+GW_API int gw_recv_borrow(gw_comm *comm, int peer, uint32_t tag, const void **data,
+                          gw_status *status);
+
+/** Give back a message from gw_recv_borrow(), once, in any order and from any thread. */
+GW_API int gw_release(gw_comm *comm, const void *data);
+
+/**
+ * Start a send or a receive. It advances whether or not the caller waits. The buffer belongs to
+ * the library until gw_test(), gw_wait() or gw_cancel() has set @p *request to NULL. If the call
+ * itself fails, nothing was started.
+ */
+GW_API int gw_isend(gw_comm *comm, int peer, uint32_t tag, const void *data, size_t bytes,
+                    gw_request **request);
+GW_API int gw_irecv(gw_comm *comm, int peer, uint32_t tag, void *data, size_t capacity,
+                    gw_request **request);
+
+/**
+ * If the request has finished, free it, set @p *request to NULL and return its result. One thread
+ * at a time may use a request. @p status may be NULL.
+ *
+ * @retval -EINPROGRESS It has not finished.
+ */
+GW_API int gw_test(gw_request **request, gw_status *status);
+
+/**
+ * As gw_test(), but wait up to @p timeout seconds.
+ *
+ * @retval -ETIMEDOUT It has not finished. It goes on, and can be waited for again.
+ */
+GW_API int gw_wait(gw_request **request, double timeout, gw_status *status);
+
+/**
+ * End a request, free it and set @p *request to NULL. A transfer that is already under way is
+ * finished instead and its result returned, so no message is lost.
+ *
+ * @retval -ECANCELED Nothing was sent or received.
+ */
+GW_API int gw_cancel(gw_request **request, gw_status *status);
+
+/* ---- Collectives ----
+ *
+ * Every rank calls these in the same order. Once one has failed for any reason but a bad argument,
+ * later ones fail too. After a failure the output is undefined and a separate input is untouched.
+ */
+
+/** Return when every rank has called it. */
+GW_API int gw_barrier(gw_comm *comm);
+
+/**
+ * Combine @p count elements over all ranks, in rank order; every rank gets the same bits. @p in
+ * may equal @p out, but may not overlap it otherwise. bf16 and f16 are summed in f32 and rounded
+ * once. Integer sums wrap, and their mean is rounded towards zero. A NaN wins every operation.
+ */
+GW_API int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,
+                        gw_op op);
+
+/** Copy @p count elements at @p data from @p root to every other rank. */
+GW_API int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, int root);
+
+/**
+ * Put each rank's @p count elements into @p out, in rank order. @p in may be this rank's own part
+ * of @p out, but may not overlap it otherwise.
+ */
+GW_API int gw_allgather(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type);
+
+/* ---- Neighbour averaging ----
+ *
+ * One thread at a time may use a gossip handle. Rounds on different handles, collectives and
+ * messages are independent of each other.
+ */
+
+/**
+ * Prepare to average @p count floating-point elements. This is a collective. The caller owns the
+ * handle until gw_gossip_close() or gw_close().
+ *
+ * @param graph "ring", "full" or "file:PATH". Edges get Metropolis-Hastings weights.
+ * @param codec "none", "bf16", "fp16" or "int8".
+ * @retval -EINVAL A bad graph, codec or type. A file that cannot be read gives its own errno.
+ * @retval -EPROTO Another rank passed something else, or failed. The communicator stays usable.
+ */
+GW_API int gw_gossip_open(gw_comm *comm, const char *graph, const char *codec, size_t count,
+                          gw_dtype type, gw_gossip **gossip);
+
+/**
+ * Run one round on @p x, in place. A round that lost a neighbour gives that neighbour's weight to
+ * this rank and returns 0: see gw_gossip_lost().
+ *
+ * @retval -EDOM A lossy codec met a NaN, an infinity or a value beyond its range, here or at a
+ *               neighbour. That rank's shard was left out, the round finished, and more may follow.
+ */
+GW_API int gw_gossip_average(gw_gossip *gossip, void *x);
+
+/** Free the handle. It does not wait for other ranks. NULL is ignored. */
+GW_API void gw_gossip_close(gw_gossip *gossip);
+
+/**
+ * Return the number of this rank's neighbours, and write the first @p capacity of them, ascending,
+ * with their weights. Either array may be NULL.
+ */
+GW_API int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *weights,
+                                size_t capacity);
+
+/**
+ * Return the number of neighbours that had died or closed before delivering all of the last round,
+ * and write the first @p capacity of them. @p ranks may be NULL.
+ */
+GW_API int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity);
+
+/* ---- Asking about the library ----
+ *
+ * Strings returned here belong to the library and last as long as the process.
+ */
+
+/** The library's version, such as "0.1.0". */
+GW_API const char *gw_version(void);
+
+/** The size of one element, or 0 for an unknown type. */
+GW_API size_t gw_dtype_size(gw_dtype type);
+
+/**
+ * Read a counter of this rank, which only grows:
+ *
+ *   wire_bytes_sent, wire_bytes_received   frames to and from other ranks, after compression and
+ *                                          with their headers; without the network's own headers
+ *   frames_sent, frames_received           the number of those frames
+ *   staged_bytes                           payload copied into a slot in order to be sent
+ *
+ * @retval -ENOENT There is no such counter.
+ */
+GW_API int gw_counter(const gw_comm *comm, const char *name, uint64_t *value);
+
+/** The driver that carries traffic to @p peer, or NULL if there has been none yet. */
+GW_API const char *gw_peer_driver(const gw_comm *comm, int peer);
+
+/** The name of the driver at @p index, or NULL past the last. */
+GW_API const char *gw_driver_name(size_t index);
+
+/**
+ * Say whether a driver can run here, without sending anything. @p detail receives what it would
+ * use, or the remedy. @p config may be NULL.
+ */
+GW_API int gw_driver_check(const gw_config *config, const char *driver, char *detail,
+                           size_t capacity);
+
+/** The name of the codec at @p index, or NULL past the last. */
+GW_API const char *gw_codec_name(size_t index);
+
+/** The instruction set of the kernels in use: "avx512", "avx2" or "portable". */
+GW_API const char *gw_simd_name(void);
+
+/** The name of the setting at @p index, or NULL past the last. */
+GW_API const char *gw_setting_name(size_t index);
+
+/** One line on what a setting does, or NULL if there is no such setting. */
+GW_API const char *gw_setting_help(const char *name);
+
+/**
+ * The value that gw_open() would use for a setting ("" if it has none), or NULL if there is no
+ * such setting. A key is shown as "(hidden)". The value lasts until @p config or the environment
+ * changes. @p origin receives "config", "environment" or "default". Both pointers may be NULL.
+ */
+GW_API const char *gw_setting_value(const gw_config *config, const char *name, const char **origin);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,59 @@
+/* The header of every frame that the engine hands to a driver. See docs/protocol.md. */
+#ifndef GW_PROTO_FRAME_H
+#define GW_PROTO_FRAME_H
+
+#include <assert.h>
+#include <stdint.h>
+
+/* Headers and tensors go on the wire as they lie in memory. */
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "gradwire needs a little-endian host");
+
+enum {
+    GW_HEADER_BYTES = 40,
+    GW_PAYLOAD_MAX = 64 * 1024,
+};
+
+enum gw_frame_kind {
+    GW_FRAME_FINISH = 1, /* the sender is closing */
+    GW_FRAME_FINISHED,   /* everything before its FINISH has arrived */
+
+    GW_FRAME_MESSAGE,  /* a whole small message */
+    GW_FRAME_ANNOUNCE, /* a large message waits at the sender */
+    GW_FRAME_GRANT,    /* a receive has matched the announced message */
+    GW_FRAME_DATA,     /* a range of a granted message */
+    GW_FRAME_WITHDRAW, /* the announced message was cancelled */
+    GW_FRAME_REFUND,   /* budget for unexpected messages is free again */
+
+    GW_FRAME_SHARD,  /* a range of a tensor, in a collective or a round */
+    GW_FRAME_POISON, /* in place of a shard that a lossy codec could not encode */
+    GW_FRAME_CREDIT, /* shards were consumed */
+
+    GW_FRAME_KINDS,
+};
+
+enum gw_operation {
+    GW_OPERATION_BARRIER = 1,
+    GW_OPERATION_AGREE,
+    GW_OPERATION_ALLREDUCE,
+    GW_OPERATION_BROADCAST,
+    GW_OPERATION_ALLGATHER,
+    GW_OPERATION_AVERAGE,
+};
+
+struct gw_header {
+    uint8_t kind;
+    uint8_t operation;
+    uint8_t type;
+    uint8_t codec;
+    uint32_t channel;  /* the communicator's collectives, or one gossip handle */
+    uint32_t sequence; /* the collective, the round or the announced message */
+    uint32_t argument; /* the tag, the root or the reduction */
+    uint32_t credit;   /* shards or bytes given back to the receiver of this frame */
+    uint32_t flow;     /* which of the channel's flows between these two ranks */
+    uint64_t total;    /* elements in the tensor, or bytes in the message */
+    uint64_t offset;   /* where the payload starts, in the same unit */
+};
+
+static_assert(sizeof(struct gw_header) == GW_HEADER_BYTES, "the header has no padding");
+
+#endif
