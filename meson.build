@@ -24,6 +24,7 @@ add_project_arguments(
 
 root_include = include_directories('.')
 public_include = include_directories('engine/include')
+jansson_dep = dependency('jansson')
 threads_dep = dependency('threads')
 math_dep = cc.find_library('m')
 sodium_dep = dependency('libsodium')
@@ -33,6 +34,7 @@ module_dir = get_option('libdir') / 'gradwire'
 # modules lie beside the library.
 subdir('proto')
 subdir('drivers')
+subdir('engine')
 
 foreach name, module : driver_modules
   module_targets += shared_module(
@@ -47,6 +49,49 @@ foreach name, module : driver_modules
     install_dir: module_dir,
   )
 endforeach
+
+libgradwire = both_libraries(
+  'gradwire',
+  engine_sources,
+  builtin_driver_sources,
+  include_directories: [root_include, public_include],
+  c_args: engine_args,
+  dependencies: engine_deps,
+  link_whole: [proto_lib, driver_support_lib],
+  version: meson.project_version(),
+  install: true,
+)
+gradwire_dep = declare_dependency(
+  link_with: libgradwire.get_shared_lib(),
+  include_directories: public_include,
+)
+# For tests of what the shared library hides.
+gradwire_internal_dep = declare_dependency(
+  link_with: libgradwire.get_static_lib(),
+  include_directories: [root_include, public_include],
+  dependencies: engine_deps,
+)
+install_headers('engine/include/gradwire/gradwire.h', subdir: 'gradwire')
+import('pkgconfig').generate(
+  libgradwire,
+  description: 'Kernel-bypass messages, collectives and neighbour averaging for training jobs',
+)
+
+subdir('trainer')
+subdir('bench')
+subdir('cli')
+subdir('examples')
+
+if cli_sources.length() > 0
+  gradwire_command = executable(
+    'gradwire',
+    cli_sources,
+    include_directories: root_include,
+    dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
+    install: true,
+    install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
+  )
+endif
 
 if get_option('tests').allowed()
   cmocka_dep = dependency('cmocka', required: get_option('tests'))

@@ -1,0 +1,1 @@
+bench_dep = declare_dependency()

@@ -1,0 +1,1 @@
+trainer_dep = declare_dependency()

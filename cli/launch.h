@@ -1,0 +1,23 @@
+/* Starts the ranks of a job on this host and waits for them. */
+#ifndef GW_CLI_LAUNCH_H
+#define GW_CLI_LAUNCH_H
+
+#include <stdbool.h>
+
+struct launch_options {
+    int ranks;
+    const char *driver; /* NULL leaves it to GW_DRIVER */
+    bool keep_going;
+};
+
+/* Run argv, which ends with NULL, as every rank. Returns 0 only if every rank did. */
+int launch_program(const struct launch_options *options, char *const *argv);
+
+/*
+ * For a subcommand with -n. With options->ranks above 0, run this program's `argv` (the
+ * subcommand's name first) as every rank, set *status and return true. In those ranks, and without
+ * -n, set GW_DRIVER if one is named and return false: the caller goes on as a rank.
+ */
+bool launch_self(const struct launch_options *options, int argc, char **argv, int *status);
+
+#endif

@@ -1,0 +1,46 @@
+#include "engine/core/settings.h"
+
+#define TEXT .kind = GW_SETTING_TEXT
+#define SECRET .kind = GW_SETTING_SECRET
+#define INTEGER(from, to) .kind = GW_SETTING_INTEGER, .least = (from), .most = (to)
+#define SECONDS(from, to) .kind = GW_SETTING_SECONDS, .least = (from), .most = (to)
+#define CHOICE(list) .kind = GW_SETTING_CHOICE, .choices = (list)
+
+const struct gw_setting gw_settings[] = {
+    /* The job */
+    {"GW_RANK", "", "This rank's number, from 0", INTEGER(0, 65535)},
+    {"GW_SIZE", "", "The number of ranks; without it a process is a job of one", INTEGER(1, 65536)},
+    {"GW_RENDEZVOUS", "", "host:port where rank 0 listens while the ranks meet", TEXT},
+    {"GW_KEY", "", "The job's secret; without it, the file gradwire/key in the config folder",
+     SECRET},
+    {"GW_JOB", "", "An id that keeps apart jobs with the same key", TEXT},
+    {"GW_ADDRESS", "", "The IP address that other ranks dial; without it, the route to rank 0",
+     TEXT},
+    {"GW_PEER_TIMEOUT", "10", "Seconds of silence until a peer is dead", SECONDS(0.1, 1e7)},
+    {"GW_CONNECT_TIMEOUT", "120", "Seconds for the ranks to meet", SECONDS(0.01, 1e7)},
+    {"GW_OP_TIMEOUT", "1800", "Seconds that a blocking call waits for live peers",
+     SECONDS(0.001, 1e9)},
+
+    /* The engine */
+    {"GW_DRIVER", "auto", "The driver; auto is shm on one host, else verbs",
+     CHOICE("auto|shm|verbs|dpdk|udp")},
+    {"GW_LANES", "1", "Lanes per rank, the same on all; each after the first has its own thread",
+     INTEGER(1, 64)},
+    {"GW_PROGRESS", "caller", "Who polls the first lane: the waiting caller, or a thread",
+     CHOICE("caller|threads")},
+    {"GW_SPIN", "0.001", "Seconds that a poller spins before it sleeps; 1e9 never sleeps",
+     SECONDS(0, 1e9)},
+    {"GW_HUGE_PAGES", "auto", "Whether the pool uses reserved huge pages where there are any",
+     CHOICE("auto|off")},
+    {"GW_SIMD", "auto", "The instruction set of the kernels, for the whole process",
+     CHOICE("auto|avx512|avx2|portable")},
+    {"GW_LOG", "warn", "What the process logs to standard error",
+     CHOICE("off|error|warn|info|debug")},
+    {"GW_MODULE_DIR", "", "A folder to search first for the verbs and dpdk modules", TEXT},
+
+    /* The verbs driver */
+
+    /* The udp and dpdk drivers */
+};
+
+const size_t gw_setting_count = sizeof gw_settings / sizeof gw_settings[0];
