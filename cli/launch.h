@@ -4,10 +4,16 @@
 
 #include <stdbool.h>
 
+enum {
+    LAUNCH_RANKS_MAX = 4096
+};
+
 struct launch_options {
     int ranks;
     const char *driver; /* NULL leaves it to GW_DRIVER */
     bool keep_going;
+    bool unpinned;
+    double grace; /* seconds from asking the ranks to end until killing them; 0 is the default */
 };
 
 /* Run argv, which ends with NULL, as every rank. Returns 0 only if every rank did. */

@@ -1,0 +1,76 @@
+#include <getopt.h>
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/usage.h"
+
+static const char help[] =
+    "Usage: gradwire run -n N [OPTION...] -- PROGRAM [ARG...]\n\n"
+    "Start PROGRAM as the N ranks of a job on this host. Rank 0 gets standard input.\n"
+    "The exit status is 0 if every rank's was, and else that of the first rank to fail.\n\n"
+    "  -n, --ranks N        The number of ranks\n"
+    "      --driver NAME    Set GW_DRIVER. Without GW_DPDK_PORT, dpdk gets a virtual network\n"
+    "      --keep-going     Let the other ranks go on when one fails\n"
+    "      --no-pin         Do not share the cores out among the ranks\n"
+    "      --grace SECONDS  Time that ranks get to end before they are killed (default 3)\n"
+    "  -h, --help           Show this help\n";
+
+enum {
+    OPTION_DRIVER = 256,
+    OPTION_KEEP_GOING,
+    OPTION_NO_PIN,
+    OPTION_GRACE,
+};
+
+static const struct option long_options[] = {
+    {"ranks", required_argument, NULL, 'n'},
+    {"driver", required_argument, NULL, OPTION_DRIVER},
+    {"keep-going", no_argument, NULL, OPTION_KEEP_GOING},
+    {"no-pin", no_argument, NULL, OPTION_NO_PIN},
+    {"grace", required_argument, NULL, OPTION_GRACE},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+static bool take_option(int option, char **argv, struct launch_options *options)
+{
+    switch (option) {
+    case 'n':
+        return usage_integer((struct usage_value){"run", "-n", optarg}, 1, LAUNCH_RANKS_MAX,
+                             &options->ranks);
+    case OPTION_DRIVER:
+        options->driver = optarg;
+        return true;
+    case OPTION_KEEP_GOING:
+        options->keep_going = true;
+        return true;
+    case OPTION_NO_PIN:
+        options->unpinned = true;
+        return true;
+    case OPTION_GRACE:
+        return usage_seconds((struct usage_value){"run", "--grace", optarg}, &options->grace);
+    default:
+        return usage_bad_option("run", option, argv);
+    }
+}
+
+int cli_run(int argc, char **argv)
+{
+    struct launch_options options = {0};
+    int option;
+    while ((option = getopt_long(argc, argv, "+:n:h", long_options, NULL)) != -1) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return 0;
+        }
+        if (!take_option(option, argv, &options))
+            return CLI_BAD_USAGE;
+    }
+    if (options.ranks == 0 || optind == argc) {
+        usage_error("run", "%s",
+                    options.ranks ? "name a program after --" : "give the number of ranks with -n");
+        return CLI_BAD_USAGE;
+    }
+    return launch_program(&options, argv + optind);
+}
