@@ -1,7 +1,7 @@
 /*
  * Element types, codecs and the arithmetic on shards. Every function is pure, takes pointers of any
- * alignment, and gives the same bits with every instruction set. docs/protocol.md fixes the
- * formats and expressions.
+ * alignment, and gives the same bits with every instruction set. docs/codecs.md fixes the
+ * formats and expressions. Any thread may call them, and none keeps a pointer after it returns.
  */
 #ifndef GW_PROTO_CODEC_CODEC_H
 #define GW_PROTO_CODEC_CODEC_H
@@ -27,6 +27,15 @@ enum gw_reduction {
     GW_REDUCE_MIN,
     GW_REDUCE_MAX,
     GW_REDUCTIONS,
+};
+
+/* On the wire: never renumber. */
+enum gw_codec_id {
+    GW_CODEC_NONE, /* its shard is the raw elements */
+    GW_CODEC_BF16,
+    GW_CODEC_FP16,
+    GW_CODEC_INT8,
+    GW_CODECS,
 };
 
 /* Shards start at multiples of this many elements, so blocks depend on the element index alone. */

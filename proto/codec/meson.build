@@ -1,0 +1,9 @@
+proto_sources += files(
+  'codec.c',
+  'integer_mean.c',
+  'kernels.c',
+  'kernels/portable.c',
+)
+if host_machine.cpu_family() == 'x86_64'
+  proto_sources += files('kernels/avx2.c', 'kernels/avx512.c')
+endif

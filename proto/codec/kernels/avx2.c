@@ -1,0 +1,130 @@
+/* The kernels for AVX2 with F16C. */
+#include <cpuid.h>
+#include <immintrin.h>
+
+#define VECTOR_BYTES 32
+#define TARGET __attribute__((target("avx2,f16c")))
+#include "proto/codec/kernels/vector.h"
+
+static bool supported(void)
+{
+    /* The builtin also asks whether the system saves the registers, but Clang's lacks F16C. */
+    unsigned eax, ebx, ecx, edx;
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+           (ecx & bit_F16C);
+}
+
+INLINE __m128i low_half(vu32 v)
+{
+    return _mm256_castsi256_si128((__m256i)v);
+}
+
+INLINE vu32 load_bytes(const char *from, size_t bytes)
+{
+    if (bytes == 32)
+        return (vu32)_mm256_loadu_si256((const void *)from);
+    if (bytes == 16)
+        return (vu32)_mm256_zextsi128_si256(_mm_loadu_si128((const void *)from));
+    if (bytes == 8)
+        return (vu32)_mm256_zextsi128_si256(_mm_loadu_si64(from));
+    vu32 v = {0};
+    memcpy(&v, from, bytes);
+    return v;
+}
+
+INLINE void store_bytes(char *to, vu32 v, size_t bytes)
+{
+    if (bytes == 32)
+        _mm256_storeu_si256((void *)to, (__m256i)v);
+    else if (bytes == 16)
+        _mm_storeu_si128((void *)to, low_half(v));
+    else
+        memcpy(to, &v, bytes);
+}
+
+INLINE vu32 widen_high_halves(vu32 packed)
+{
+    return (vu32)_mm256_cvtepu16_epi32(low_half(packed)) << 16;
+}
+
+INLINE vu32 narrow_high_halves(vu32 v)
+{
+    __m256i halves = (__m256i)(v >> 16);
+    return (vu32)_mm256_permute4x64_epi64(_mm256_packus_epi32(halves, halves), 0x08);
+}
+
+INLINE vf32 widen_f16(vu32 packed)
+{
+    return _mm256_cvtph_ps(low_half(packed));
+}
+
+INLINE vu32 narrow_f16(vf32 v)
+{
+    return (vu32)_mm256_castsi128_si256(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vf32 widen_i8(vu32 packed)
+{
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(low_half(packed)));
+}
+
+INLINE vu32 narrow_i8(const vf32 v[4])
+{
+    __m256i first = _mm256_packs_epi32(_mm256_cvtps_epi32(v[0]), _mm256_cvtps_epi32(v[1]));
+    __m256i second = _mm256_packs_epi32(_mm256_cvtps_epi32(v[2]), _mm256_cvtps_epi32(v[3]));
+    /* Packing works within each 128 bits, which interleaves the four vectors. */
+    const vu32 order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (vu32)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(first, second), (__m256i)order);
+}
+
+INLINE vf64 widen_f32(vf32 packed)
+{
+    return _mm256_cvtps_pd(_mm256_castps256_ps128(packed));
+}
+
+INLINE vf32 narrow_f64(vf64 first, vf64 second)
+{
+    return _mm256_set_m128(_mm256_cvtpd_ps(second), _mm256_cvtpd_ps(first));
+}
+
+INLINE vf32 lesser_32(vf32 a, vf32 b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE vf64 lesser_64(vf64 a, vf64 b)
+{
+    return _mm256_min_pd(a, b);
+}
+
+INLINE vf32 greater_32(vf32 a, vf32 b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vf64 greater_64(vf64 a, vf64 b)
+{
+    return _mm256_max_pd(a, b);
+}
+
+INLINE vu32 greater_bits(vu32 a, vu32 b)
+{
+    return (vu32)_mm256_max_epu32((__m256i)a, (__m256i)b);
+}
+
+INLINE uint32_t greatest_bits(vu32 v)
+{
+    __m128i four = _mm_max_epu32(low_half(v), _mm256_extracti128_si256((__m256i)v, 1));
+    __m128i two = _mm_max_epu32(four, _mm_shuffle_epi32(four, 0x4e));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(two, _mm_shuffle_epi32(two, 0xb1)));
+}
+
+INLINE bool any_bit(vu32 v)
+{
+    return !_mm256_testz_si256((__m256i)v, (__m256i)v);
+}
+
+#include "proto/codec/kernels/body.h"
+
+const struct gw_kernels gw_kernels_avx2 = KERNEL_TABLE("avx2", supported);

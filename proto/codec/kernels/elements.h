@@ -1,0 +1,93 @@
+/*
+ * Between memory and vectors. Each function moves `n` elements, at most a vector's lanes, starting
+ * with element `at`. A suffix of _32 or _64 is the width of the lanes, which is that of the sums.
+ */
+#ifndef GW_PROTO_CODEC_KERNELS_ELEMENTS_H
+#define GW_PROTO_CODEC_KERNELS_ELEMENTS_H
+
+#include <float.h>
+
+#include "proto/codec/kernels/vector.h"
+
+/* A finite value never carries into the sign, and the standard NaN has nothing to round. */
+INLINE vu32 narrow_bf16(vf32 v)
+{
+    vu32 bits = (vu32)v;
+    return narrow_high_halves(bits + 0x7fff + ((bits >> 16) & 1));
+}
+
+/* An i32 passes through these two with its bits unchanged, as an i64 does through the next. */
+INLINE vf32 load_32(enum gw_type type, const char *base, size_t at, size_t n)
+{
+    if (type != GW_TYPE_BF16 && type != GW_TYPE_F16)
+        return (vf32)load_bytes(base + at * 4, n * 4);
+    vu32 packed = load_bytes(base + at * 2, n * 2);
+    return type == GW_TYPE_F16 ? widen_f16(packed) : (vf32)widen_high_halves(packed);
+}
+
+INLINE void store_32(enum gw_type type, char *base, size_t at, size_t n, vf32 v)
+{
+    if (type != GW_TYPE_BF16 && type != GW_TYPE_F16)
+        store_bytes(base + at * 4, (vu32)v, n * 4);
+    else
+        store_bytes(base + at * 2, type == GW_TYPE_F16 ? narrow_f16(v) : narrow_bf16(v), n * 2);
+}
+
+INLINE vf64 load_64(enum gw_type type, const char *base, size_t at, size_t n)
+{
+    (void)type;
+    return (vf64)load_bytes(base + at * 8, n * 8);
+}
+
+INLINE void store_64(enum gw_type type, char *base, size_t at, size_t n, vf64 v)
+{
+    (void)type;
+    store_bytes(base + at * 8, (vu32)v, n * 8);
+}
+
+/* What the lossy encoders see: any floating-point type, rounded to f32. */
+INLINE vf32 load_as_f32(enum gw_type type, const char *base, size_t at, size_t n)
+{
+    if (type != GW_TYPE_F64)
+        return load_32(type, base, at, n);
+    if (n <= LANES_64)
+        return narrow_f64(load_64(type, base, at, n), (vf64){0});
+    return narrow_f64(load_64(type, base, at, LANES_64),
+                      load_64(type, base, at + LANES_64, n - LANES_64));
+}
+
+/* Vector `k` of a step that starts at `at`, from a lossy shard. No step straddles two blocks. */
+INLINE vf32 decode_32(enum gw_codec_id codec, const char *shard, size_t at, size_t k, size_t n)
+{
+    if (codec != GW_CODEC_INT8)
+        return load_32(codec == GW_CODEC_BF16 ? GW_TYPE_BF16 : GW_TYPE_F16, shard, at + k * n, n);
+    const char *block = shard + at / GW_CODEC_BLOCK * GW_INT8_BLOCK_BYTES;
+    float scale;
+    memcpy(&scale, block, sizeof scale);
+    const char *values = block + GW_INT8_SCALE_BYTES + at % GW_CODEC_BLOCK;
+    return widen_i8(load_bytes(values + k * n, n)) * scale;
+}
+
+INLINE vf64 decode_64(enum gw_codec_id codec, const char *shard, size_t at, size_t k, size_t n)
+{
+    return widen_f32(decode_32(codec, shard, at, k, n));
+}
+
+/* Which NaN an operation yields depends on the CPU and on operand order, so all become one. */
+INLINE vf32 standard_nan_32(vf32 v)
+{
+    return (vf32)blend((vu32)(v == v), (vu32)v, (vu32){0} + 0x7fc00000);
+}
+
+INLINE vf64 standard_nan_64(vf64 v)
+{
+    return (vf64)blend((vu32)(v == v), (vu32)v, (vu32)((vu64){0} + 0x7ff8000000000000));
+}
+
+INLINE double largest_finite(enum gw_type type)
+{
+    static const double largest[] = {FLT_MAX, DBL_MAX, 0x1.fep127, 65504};
+    return largest[type];
+}
+
+#endif

@@ -1,0 +1,119 @@
+/*
+ * Decode and mix. body.h includes this once for each width of sums. A step works on `vectors`
+ * vectors of `n` elements each, from element `at`, and keeps its sums in registers however many
+ * neighbours there are.
+ */
+
+INLINE void WIDE(mix_exact_step)(const struct gw_mix *mix, size_t at, size_t vectors, size_t n)
+{
+    VREAL sum[UNROLL], low[UNROLL], high[UNROLL];
+    for (size_t k = 0; k < vectors; k++) {
+        low[k] = high[k] = WIDE(load)(mix->type, mix->x, at + k * n, n);
+        sum[k] = low[k] * (REAL)mix->self_weight;
+    }
+    for (size_t j = 0; j < mix->neighbours; j++) {
+        const REAL weight = (REAL)mix->weights[j];
+        for (size_t k = 0; k < vectors; k++) {
+            VREAL theirs = WIDE(load)(mix->type, mix->shards[j], at + k * n, n);
+            sum[k] += theirs * weight;
+            low[k] = WIDE(lesser)(low[k], theirs);
+            high[k] = WIDE(greater)(high[k], theirs);
+        }
+    }
+    for (size_t k = 0; k < vectors; k++) {
+        VREAL clamped = WIDE(lesser)(high[k], WIDE(greater)(low[k], sum[k]));
+        WIDE(store)(mix->type, mix->x, at + k * n, n, WIDE(standard_nan)(clamped));
+    }
+}
+
+/* The lossy expression, with every value first multiplied by `factor`. */
+INLINE void WIDE(lossy_sums)(const struct gw_mix *mix, enum gw_codec_id codec, size_t at,
+                             size_t vectors, size_t n, REAL factor, VREAL *sum)
+{
+    VREAL own[UNROLL];
+    for (size_t k = 0; k < vectors; k++) {
+        own[k] = WIDE(decode)(codec, mix->own, at, k, n) * factor;
+        sum[k] = -(VREAL){0}; /* the zero that changes nothing it is added to */
+    }
+    for (size_t j = 0; j < mix->neighbours; j++) {
+        const REAL weight = (REAL)mix->weights[j];
+        for (size_t k = 0; k < vectors; k++)
+            sum[k] += (WIDE(decode)(codec, mix->shards[j], at, k, n) * factor - own[k]) * weight;
+    }
+    for (size_t k = 0; k < vectors; k++)
+        sum[k] += WIDE(load)(mix->type, mix->x, at + k * n, n) * factor;
+}
+
+/* The sign bit is set in the lanes that are NaN or beyond the range of `type`. */
+INLINE VWORD WIDE(out_of_range)(enum gw_type type, VREAL v)
+{
+    return (VWORD)((VREAL){0} + (REAL)largest_finite(type)) - ((VWORD)v & ~SIGN);
+}
+
+/* False, with nothing written, if a result is out of range. */
+INLINE bool WIDE(mix_lossy_step)(const struct gw_mix *mix, enum gw_codec_id codec, size_t at,
+                                 size_t vectors, size_t n)
+{
+    VREAL sum[UNROLL];
+    VWORD outside = {0};
+    WIDE(lossy_sums)(mix, codec, at, vectors, n, 1, sum);
+    for (size_t k = 0; k < vectors; k++)
+        outside |= WIDE(out_of_range)(mix->type, sum[k]);
+    if (any_bit((vu32)(outside & SIGN)))
+        return false;
+    for (size_t k = 0; k < vectors; k++)
+        WIDE(store)(mix->type, mix->x, at + k * n, n, sum[k]);
+    return true;
+}
+
+/*
+ * Huge values of opposite signs overflow in their difference, and a quantisation error can push a
+ * result just out of range. Such lanes are redone at a quarter of the size, and saturate. Lanes
+ * that still are not finite had an input that was not.
+ */
+KERNEL void WIDE(mix_lossy_saturating)(const struct gw_mix *mix, enum gw_codec_id codec, size_t at,
+                                       size_t n)
+{
+    const VREAL limit = (VREAL){0} + (REAL)largest_finite(mix->type);
+    VREAL plain, quarter;
+    WIDE(lossy_sums)(mix, codec, at, 1, n, 1, &plain);
+    WIDE(lossy_sums)(mix, codec, at, 1, n, (REAL)0.25, &quarter);
+    VREAL saturated = WIDE(lesser)(limit, WIDE(greater)(-limit, quarter * 4));
+    vu32 redone = blend((vu32)(quarter * 0 == 0), (vu32)saturated, (vu32)quarter);
+    vu32 outside = (vu32)((VINT)WIDE(out_of_range)(mix->type, plain) < 0);
+    VREAL result = (VREAL)blend(outside, redone, (vu32)plain);
+    WIDE(store)(mix->type, mix->x, at, n, WIDE(standard_nan)(result));
+}
+
+INLINE bool WIDE(mix_step)(const struct gw_mix *mix, enum gw_codec_id codec, size_t at,
+                           size_t vectors, size_t n)
+{
+    if (codec != GW_CODEC_NONE)
+        return WIDE(mix_lossy_step)(mix, codec, at, vectors, n);
+    WIDE(mix_exact_step)(mix, at, vectors, n);
+    return true;
+}
+
+/* The main loop, for one type. Returns how far it came. */
+INLINE size_t WIDE(mix_bulk)(const struct gw_mix *any, enum gw_codec_id codec, enum gw_type type)
+{
+    /* Stores to x cannot change a copy, so its fields stay in registers. */
+    struct gw_mix mix = *any;
+    mix.type = type;
+    size_t at = 0;
+    while (at + STEP <= mix.count && WIDE(mix_step)(&mix, codec, at, UNROLL, LANES))
+        at += STEP;
+    return at;
+}
+
+/* Whatever the main loop left, a vector at a time and for any type. */
+INLINE void WIDE(mix_rest)(const struct gw_mix *mix, enum gw_codec_id codec, size_t at)
+{
+    for (; at < mix->count; at += LANES) {
+        size_t n = mix->count - at < LANES ? mix->count - at : LANES;
+        bool done = n == LANES ? WIDE(mix_step)(mix, codec, at, 1, LANES)
+                               : WIDE(mix_step)(mix, codec, at, 1, n);
+        if (!done)
+            WIDE(mix_lossy_saturating)(mix, codec, at, n);
+    }
+}
