@@ -1,0 +1,24 @@
+codec_test = executable(
+  'test-codec',
+  'main.c',
+  'reference.c',
+  'support.c',
+  'test_encode.c',
+  'test_mix.c',
+  'test_reduce.c',
+  'test_table.c',
+  dependencies: [proto_dep, cmocka_dep],
+)
+foreach kernels : ['portable', 'avx2', 'avx512']
+  test('codec-' + kernels, codec_test, args: [kernels], suite: 'codec', timeout: 120)
+endforeach
+
+# The guest's CPU lacks AVX-512, so there a wrong choice or a stray instruction is fatal.
+test(
+  'codec-older-cpu',
+  vm,
+  args: ['--timeout', '120', codec_test, 'auto', '20'],
+  suite: ['codec', 'vm'],
+  is_parallel: false,
+  timeout: 180,
+)
