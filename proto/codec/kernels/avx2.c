@@ -20,6 +20,27 @@ INLINE __m128i low_half(vu32 v)
     return _mm256_castsi256_si128((__m256i)v);
 }
 
+/* Bytes `at` to `at + 8` of `bytes`, zeros past the end. */
+INLINE uint64_t load_word(const char *from, size_t at, size_t bytes)
+{
+    uint64_t word = 0;
+    if (at + sizeof word <= bytes) {
+        memcpy(&word, from + at, sizeof word);
+        return word;
+    }
+#pragma GCC unroll 1
+    for (size_t i = bytes; i > at; i--)
+        word = word << 8 | (uint8_t)from[i - 1];
+    return word;
+}
+
+/* Built in registers: a wide load of what memcpy has just written would stall. */
+KERNEL vu32 load_tail(const char *from, size_t bytes)
+{
+    return (vu32)(vu64){load_word(from, 0, bytes), load_word(from, 8, bytes),
+                        load_word(from, 16, bytes), load_word(from, 24, bytes)};
+}
+
 INLINE vu32 load_bytes(const char *from, size_t bytes)
 {
     if (bytes == 32)
@@ -28,9 +49,7 @@ INLINE vu32 load_bytes(const char *from, size_t bytes)
         return (vu32)_mm256_zextsi128_si256(_mm_loadu_si128((const void *)from));
     if (bytes == 8)
         return (vu32)_mm256_zextsi128_si256(_mm_loadu_si64(from));
-    vu32 v = {0};
-    memcpy(&v, from, bytes);
-    return v;
+    return load_tail(from, bytes);
 }
 
 INLINE void store_bytes(char *to, vu32 v, size_t bytes)

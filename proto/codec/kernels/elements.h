@@ -45,6 +45,20 @@ INLINE void store_64(enum gw_type type, char *base, size_t at, size_t n, vf64 v)
     store_bytes(base + at * 8, (vu32)v, n * 8);
 }
 
+/*
+ * Ask for what a loop will read a page after these `n` elements: from main memory the CPU's own
+ * prefetcher does not keep up. Never past `count`, where another core may be filling the next slot.
+ */
+INLINE void fetch_ahead(enum gw_type type, const char *base, size_t at, size_t n, size_t count)
+{
+    const size_t distance = 4096;
+    const size_t size = gw_type_size(type);
+    if ((at + n) * size + distance > count * size)
+        return;
+    for (size_t line = 0; line < n * size; line += 64)
+        __builtin_prefetch(base + at * size + distance + line);
+}
+
 /* What the lossy encoders see: any floating-point type, rounded to f32. */
 INLINE vf32 load_as_f32(enum gw_type type, const char *base, size_t at, size_t n)
 {

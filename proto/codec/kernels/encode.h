@@ -23,6 +23,7 @@ INLINE bool encode_halves_from(enum gw_type type, enum gw_type format, const cha
     size_t at = 0;
 #pragma GCC unroll 2
     for (; at + LANES_32 <= count; at += LANES_32) {
+        fetch_ahead(type, x, at, LANES_32, count);
         vf32 v = load_as_f32(type, x, at, LANES_32);
         peak = raise_peak(peak, v);
         store_32(format, out, at, LANES_32, v);
@@ -119,6 +120,7 @@ INLINE bool encode_int8_block(enum gw_type type, const char *x, size_t count, ch
 INLINE bool encode_int8_blocks(enum gw_type type, const char *x, size_t blocks, char *out)
 {
     for (size_t i = 0; i < blocks; i++) {
+        fetch_ahead(type, x, i * GW_CODEC_BLOCK, GW_CODEC_BLOCK, blocks * GW_CODEC_BLOCK);
         if (!encode_int8_block(type, x + i * GW_CODEC_BLOCK * gw_type_size(type), GW_CODEC_BLOCK,
                                out + i * GW_INT8_BLOCK_BYTES))
             return false;

@@ -101,8 +101,13 @@ INLINE size_t WIDE(mix_bulk)(const struct gw_mix *any, enum gw_codec_id codec, e
     struct gw_mix mix = *any;
     mix.type = type;
     size_t at = 0;
-    while (at + STEP <= mix.count && WIDE(mix_step)(&mix, codec, at, UNROLL, LANES))
-        at += STEP;
+    for (; at + STEP <= mix.count; at += STEP) {
+        fetch_ahead(type, mix.x, at, STEP, mix.count);
+        for (size_t j = 0; j < mix.neighbours && codec == GW_CODEC_NONE; j++)
+            fetch_ahead(type, mix.shards[j], at, STEP, mix.count);
+        if (!WIDE(mix_step)(&mix, codec, at, UNROLL, LANES))
+            break;
+    }
     return at;
 }
 

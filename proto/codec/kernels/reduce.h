@@ -54,8 +54,11 @@ INLINE size_t WIDE(reduce_bulk)(struct gw_reduce_job job, enum gw_reduction redu
 {
     job.reduction = reduction;
     size_t at = 0;
-    for (; at + STEP <= job.count; at += STEP)
+    for (; at + STEP <= job.count; at += STEP) {
+        for (size_t j = 0; j < job.input_count; j++)
+            fetch_ahead(job.type, job.inputs[j], at, STEP, job.count);
         WIDE(reduce_step)(&job, at, UNROLL, LANES);
+    }
     return at;
 }
 
