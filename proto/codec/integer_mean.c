@@ -3,7 +3,7 @@
 
 #include "proto/codec/kernels.h"
 
-static void mean_i32(const struct gw_reduce_job *job)
+static void mean_i32(const struct gw_reduce_job *job, int64_t divisor)
 {
     for (size_t at = 0; at < job->count * sizeof(int32_t); at += sizeof(int32_t)) {
         int64_t sum = 0;
@@ -12,14 +12,13 @@ static void mean_i32(const struct gw_reduce_job *job)
             memcpy(&value, (const char *)job->inputs[j] + at, sizeof value);
             sum += value;
         }
-        value = (int32_t)(sum / (int64_t)job->input_count);
+        value = (int32_t)(sum / divisor);
         memcpy((char *)job->out + at, &value, sizeof value);
     }
 }
 
-static void mean_i64(const struct gw_reduce_job *job)
+static void mean_i64(const struct gw_reduce_job *job, int64_t divisor)
 {
-    const int64_t divisor = (int64_t)job->input_count;
     for (size_t at = 0; at < job->count * sizeof(int64_t); at += sizeof(int64_t)) {
         __int128 sum = 0;
         int64_t value;
@@ -35,8 +34,11 @@ static void mean_i64(const struct gw_reduce_job *job)
 
 void gw_integer_mean(const struct gw_reduce_job *job)
 {
+    const int64_t divisor = (int64_t)job->input_count;
+    if (divisor == 0)
+        return;
     if (job->type == GW_TYPE_I32)
-        mean_i32(job);
+        mean_i32(job, divisor);
     else
-        mean_i64(job);
+        mean_i64(job, divisor);
 }

@@ -90,11 +90,13 @@ INLINE vf64 decode_64(enum gw_codec_id codec, const char *shard, size_t at, size
 /* Which NaN an operation yields depends on the CPU and on operand order, so all become one. */
 INLINE vf32 standard_nan_32(vf32 v)
 {
+    // NOLINTNEXTLINE(misc-redundant-expression): false for a NaN
     return (vf32)blend((vu32)(v == v), (vu32)v, (vu32){0} + 0x7fc00000);
 }
 
 INLINE vf64 standard_nan_64(vf64 v)
 {
+    // NOLINTNEXTLINE(misc-redundant-expression): false for a NaN
     return (vf64)blend((vu32)(v == v), (vu32)v, (vu32)((vu64){0} + 0x7ff8000000000000));
 }
 
