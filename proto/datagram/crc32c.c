@@ -1,0 +1,191 @@
+#include "proto/datagram/crc32c.h"
+
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_acle.h>
+#include <sys/auxv.h>
+#endif
+
+/* Polynomials are bit-reflected throughout: the top bit is x^0. */
+#define POLYNOMIAL 0x82f63b78U
+
+enum {
+    STRAND = 160, /* three times three strands fill an Ethernet packet */
+};
+
+static uint32_t byte_table[8][256];
+static uint32_t strand_table[4][256]; /* the effect of STRAND zero bytes on each byte of a CRC */
+static gw_crc32c_fn *variants[3];
+static size_t variant_count;
+
+static uint32_t times_x(uint32_t value, unsigned power)
+{
+    for (unsigned i = 0; i < power; i++)
+        value = (value >> 1) ^ (value & 1 ? POLYNOMIAL : 0);
+    return value;
+}
+
+static uint64_t load64(const uint8_t *data)
+{
+    uint64_t word;
+    memcpy(&word, data, sizeof word);
+    return word;
+}
+
+static uint32_t crc_portable(const uint8_t *data, size_t bytes)
+{
+    uint32_t crc = ~0U;
+    for (; bytes >= 8; data += 8, bytes -= 8) {
+        uint64_t word = load64(data) ^ crc;
+        crc = 0;
+        for (unsigned i = 0; i < 8; i++)
+            crc ^= byte_table[7 - i][(word >> (8 * i)) & 0xff];
+    }
+    for (size_t i = 0; i < bytes; i++)
+        crc = (crc >> 8) ^ byte_table[0][(crc ^ data[i]) & 0xff];
+    return ~crc;
+}
+
+#if defined(__x86_64__)
+#define WITH_CRC __attribute__((target("sse4.2")))
+#define CRC_WORD(crc, word) ((uint32_t)_mm_crc32_u64(crc, word))
+#define CRC_BYTE(crc, byte) _mm_crc32_u8(crc, byte)
+#define HAS_CRC() __builtin_cpu_supports("sse4.2")
+#elif defined(__aarch64__)
+#define WITH_CRC __attribute__((target("+crc")))
+#define CRC_WORD(crc, word) __crc32cd(crc, word)
+#define CRC_BYTE(crc, byte) __crc32cb(crc, byte)
+#define HAS_CRC() (getauxval(AT_HWCAP) & HWCAP_CRC32)
+#endif
+
+#ifdef WITH_CRC
+static uint32_t skip_strand(uint32_t crc)
+{
+    return strand_table[0][crc & 0xff] ^ strand_table[1][(crc >> 8) & 0xff] ^
+           strand_table[2][(crc >> 16) & 0xff] ^ strand_table[3][crc >> 24];
+}
+
+WITH_CRC static inline uint32_t finish(uint32_t crc, const uint8_t *data, size_t bytes)
+{
+    for (; bytes >= 8; data += 8, bytes -= 8)
+        crc = CRC_WORD(crc, load64(data));
+    for (size_t i = 0; i < bytes; i++)
+        crc = CRC_BYTE(crc, data[i]);
+    return ~crc;
+}
+
+/* The instruction takes three cycles and can start every cycle, so three strands run at once. */
+WITH_CRC static uint32_t crc_instruction(const uint8_t *data, size_t bytes)
+{
+    const size_t strand = STRAND;
+    uint32_t crc = ~0U;
+    for (; bytes >= 3 * strand; data += 3 * strand, bytes -= 3 * strand) {
+        uint32_t second = 0;
+        uint32_t third = 0;
+        for (size_t i = 0; i < strand; i += 8) {
+            crc = CRC_WORD(crc, load64(data + i));
+            second = CRC_WORD(second, load64(data + strand + i));
+            third = CRC_WORD(third, load64(data + 2 * strand + i));
+        }
+        crc = skip_strand(skip_strand(crc) ^ second) ^ third;
+    }
+    return finish(crc, data, bytes);
+}
+#endif
+
+#if defined(__x86_64__)
+#define WITH_FOLDING __attribute__((target("sse4.2,avx512f,vpclmulqdq")))
+
+/* Multipliers that move the two halves of a 16-byte block forward by 64 and by 256 bytes. */
+static uint64_t ahead_64[2], ahead_256[2];
+
+static void make_multipliers(uint64_t multipliers[2], unsigned bytes)
+{
+    /* A reflected carry-less product comes out 33 bits further on, which the powers make up for. */
+    multipliers[0] = times_x(1U << 31, 8 * bytes + 64 - 33);
+    multipliers[1] = times_x(1U << 31, 8 * bytes - 33);
+}
+
+WITH_FOLDING static inline __m512i fold(__m512i earlier, __m512i multipliers, __m512i later)
+{
+    enum {
+        XOR_OF_THREE = 0x96
+    };
+    return _mm512_ternarylogic_epi64(_mm512_clmulepi64_epi128(earlier, multipliers, 0x00),
+                                     _mm512_clmulepi64_epi128(earlier, multipliers, 0x11), later,
+                                     XOR_OF_THREE);
+}
+
+/* Folds the data down to 64 bytes that have the same CRC. */
+WITH_FOLDING static uint32_t crc_folding(const uint8_t *data, size_t bytes)
+{
+    if (bytes < 256)
+        return finish(~0U, data, bytes);
+
+    __m512i far = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)ahead_256));
+    __m512i near = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)ahead_64));
+    __m512i sums[4];
+    for (size_t i = 0; i < 4; i++)
+        sums[i] = _mm512_loadu_si512(data + 64 * i);
+    sums[0] = _mm512_xor_si512(sums[0], _mm512_maskz_set1_epi32(1, -1));
+    for (data += 256, bytes -= 256; bytes >= 256; data += 256, bytes -= 256) {
+        for (size_t i = 0; i < 4; i++)
+            sums[i] = fold(sums[i], far, _mm512_loadu_si512(data + 64 * i));
+    }
+    __m512i sum = fold(fold(fold(sums[0], near, sums[1]), near, sums[2]), near, sums[3]);
+    for (; bytes >= 64; data += 64, bytes -= 64)
+        sum = fold(sum, near, _mm512_loadu_si512(data));
+
+    uint8_t folded[64];
+    _mm512_storeu_si512(folded, sum);
+    return finish(~finish(0, folded, sizeof folded), data, bytes);
+}
+#endif
+
+static void make_tables(void)
+{
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        uint32_t crc = byte;
+        for (unsigned i = 0; i < 8; i++)
+            byte_table[i][byte] = crc = times_x(crc, 8);
+    }
+    for (unsigned i = 0; i < 4; i++) {
+        for (uint32_t bit = 1; bit < 256; bit *= 2) {
+            uint32_t effect = times_x(bit << (8 * i), 8 * STRAND);
+            for (uint32_t lower = 0; lower < bit; lower++)
+                strand_table[i][bit + lower] = effect ^ strand_table[i][lower];
+        }
+    }
+}
+
+__attribute__((constructor)) static void choose_variants(void)
+{
+    make_tables();
+    variants[variant_count++] = crc_portable;
+#if defined(__x86_64__)
+    __builtin_cpu_init();
+#endif
+#ifdef WITH_CRC
+    if (HAS_CRC())
+        variants[variant_count++] = crc_instruction;
+#endif
+#if defined(__x86_64__)
+    make_multipliers(ahead_64, 64);
+    make_multipliers(ahead_256, 256);
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq"))
+        variants[variant_count++] = crc_folding;
+#endif
+}
+
+uint32_t gw_crc32c(const uint8_t *data, size_t bytes)
+{
+    return variants[variant_count - 1](data, bytes);
+}
+
+gw_crc32c_fn *gw_crc32c_variant(size_t index)
+{
+    return index < variant_count ? variants[index] : NULL;
+}
