@@ -1,0 +1,1 @@
+driver_support_sources += files('link.c', 'queue.c')

@@ -41,6 +41,17 @@ const struct gw_setting gw_settings[] = {
     /* The verbs driver */
 
     /* The udp and dpdk drivers */
+    {"GW_DATAGRAM_MTU", "", "The longest IP packet; without it, the route's, or 1500 on a DPDK NIC",
+     INTEGER(576, 65535)},
+    {"GW_UDP_ADDRESS", "", "The IP address of the udp driver; without it, the route to each peer",
+     TEXT},
+    {"GW_DPDK_PORT", "", "The DPDK device: a PCI address, or a vdev such as net_af_packet0,iface=X",
+     TEXT},
+    {"GW_DPDK_ADDRESS", "", "The DPDK port's IPv4 address and prefix, such as 10.0.0.1/24", TEXT},
+    {"GW_DPDK_GATEWAY", "", "The router through which the DPDK port reaches other subnets", TEXT},
+    {"GW_DPDK_UDP_PORT", "47800",
+     "The UDP port of the DPDK port's first lane; the others follow it", INTEGER(1, 65472)},
+    {"GW_DPDK_EAL", "", "More arguments for DPDK's EAL, separated by spaces", TEXT},
 };
 
 const size_t gw_setting_count = sizeof gw_settings / sizeof gw_settings[0];

@@ -7,14 +7,14 @@ datagram_simulation_lib = static_library(
 
 foreach name : ['congestion', 'delivery', 'input']
   test(
-    'datagram ' + name,
+    'datagram-' + name,
     executable(
       'test_' + name,
       'test_' + name + '.c',
       link_with: datagram_simulation_lib,
       dependencies: [proto_dep, cmocka_dep],
     ),
-    suite: 'proto',
+    suite: 'datagram',
     timeout: 120,
   )
 endforeach
