@@ -1,0 +1,40 @@
+cli_env = {'GRADWIRE': gradwire_command.full_path()}
+
+foreach name : ['run', 'signals', 'network']
+  test(
+    'cli-' + name,
+    find_program(name + '.sh'),
+    env: cli_env,
+    depends: [gradwire_command, module_targets],
+    suite: 'cli',
+    timeout: 180,
+  )
+endforeach
+
+test(
+  'cli-cores',
+  executable(
+    'test_cores',
+    'test_cores.c',
+    '../../cli/cores.c',
+    include_directories: root_include,
+    dependencies: cmocka_dep,
+  ),
+  suite: 'cli',
+)
+
+test(
+  'cli-terminal',
+  executable('test_terminal', 'test_terminal.c', dependencies: cmocka_dep),
+  env: cli_env,
+  depends: gradwire_command,
+  suite: 'cli',
+  timeout: 120,
+)
+
+test(
+  'cli-port',
+  gradwire_command,
+  args: ['run', '-n', '1', '--', executable('test_port', 'test_port.c', dependencies: cmocka_dep)],
+  suite: 'cli',
+)
