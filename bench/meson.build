@@ -1,1 +1,47 @@
-bench_dep = declare_dependency()
+bench_includes = [root_include, public_include]
+
+# Timing, data and checks: all that gradwire and its peers must have in common.
+bench_method_dep = declare_dependency(
+  link_with: static_library(
+    'bench_method',
+    'method/elements.c',
+    'method/measure.c',
+    'method/pattern.c',
+    'method/slots.c',
+    'method/statistics.c',
+    include_directories: bench_includes,
+    dependencies: jansson_dep,
+  ),
+  include_directories: bench_includes,
+  dependencies: [jansson_dep, math_dep],
+)
+
+bench_dep = declare_dependency(
+  link_with: static_library(
+    'bench',
+    'job.c',
+    'names.c',
+    'operations/allreduce.c',
+    'operations/average.c',
+    'operations/bandwidth.c',
+    'operations/barrier.c',
+    'operations/latency.c',
+    'operations/pair.c',
+    'sweep.c',
+    'table.c',
+    dependencies: bench_method_dep,
+  ),
+  dependencies: bench_method_dep,
+)
+
+mpi_dep = dependency('ompi-c', required: get_option('mpi'), include_type: 'system')
+if mpi_dep.found()
+  # Tuned for the machine that builds it, and so never installed.
+  mpi_average = executable(
+    'mpi-average',
+    'peers/mpi_average.c',
+    c_args: cc.get_supported_arguments('-march=native', '-mprefer-vector-width=512'),
+    override_options: ['optimization=3'],
+    dependencies: [bench_method_dep, mpi_dep],
+  )
+endif

@@ -1,0 +1,12 @@
+foreach name : ['measure', 'pattern']
+  test(
+    'bench-' + name,
+    executable(
+      'test_' + name,
+      'test_' + name + '.c',
+      link_with: proto_lib,
+      dependencies: [bench_method_dep, cmocka_dep],
+    ),
+    suite: 'bench',
+  )
+endforeach
