@@ -39,6 +39,28 @@ const struct gw_setting gw_settings[] = {
     {"GW_MODULE_DIR", "", "A folder to search first for the verbs and dpdk modules", TEXT},
 
     /* The verbs driver */
+    {"GW_VERBS_DEVICE", "", "The RDMA device, such as mlx5_0; without it, the best active one",
+     TEXT},
+    {"GW_VERBS_PORT", "", "The device's port; without it, the best active one", INTEGER(1, 255)},
+    {"GW_VERBS_GID_INDEX", "", "The port's GID; without it, RoCE v2 with IPv4 comes first",
+     INTEGER(0, 255)},
+    {"GW_VERBS_PKEY_INDEX", "", "The InfiniBand partition; without it, the first full membership",
+     INTEGER(0, 127)},
+    {"GW_VERBS_MTU", "auto", "A limit on the path MTU; auto is the smaller of the two ports'",
+     CHOICE("auto|256|512|1024|2048|4096")},
+    {"GW_VERBS_SERVICE_LEVEL", "0", "The InfiniBand service level, or the VLAN priority on RoCE",
+     INTEGER(0, 15)},
+    {"GW_VERBS_TRAFFIC_CLASS", "0", "The traffic class on RoCE v2: DSCP times 4, plus the ECN bits",
+     INTEGER(0, 255)},
+    {"GW_VERBS_ACK_TIMEOUT", "",
+     "The NIC resends after 4.096 us times 2 to this power; without it, 14 to 18 to suit "
+     "GW_PEER_TIMEOUT",
+     INTEGER(1, 31)},
+    {"GW_VERBS_DEPTH", "64",
+     "The most frames in flight on a link; each pins 64 KiB at the receiver",
+     CHOICE("8|16|32|64|128|256|512|1024")},
+    {"GW_VERBS_INLINE", "220", "The longest frame, header included, that is sent inline",
+     INTEGER(0, 1024)},
 
     /* The udp and dpdk drivers */
     {"GW_DATAGRAM_MTU", "", "The longest IP packet; without it, the route's, or 1500 on a DPDK NIC",

@@ -1,0 +1,25 @@
+/* The RDMA verbs driver. See docs/verbs.md. */
+#include "drivers/verbs/link.h"
+
+const struct gw_driver *gw_module_driver(void)
+{
+    static const struct gw_driver driver = {
+        .abi = GW_DRIVER_ABI,
+        .name = "verbs",
+        .send = gw_verbs_send,
+        .flush = gw_verbs_flush,
+        .poll = gw_verbs_poll,
+        .release = gw_verbs_release,
+        .arm = gw_verbs_arm,
+        .disarm = gw_verbs_disarm,
+        .check = gw_verbs_check,
+        .device_open = gw_verbs_device_open,
+        .queue_open = gw_verbs_queue_open,
+        .link_open = gw_verbs_link_open,
+        .hear = gw_verbs_hear,
+        .link_close = gw_verbs_link_close,
+        .queue_close = gw_verbs_queue_close,
+        .device_close = gw_verbs_device_close,
+    };
+    return &driver;
+}
