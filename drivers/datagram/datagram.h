@@ -25,7 +25,7 @@ struct gw_wire {
     const char *name;
     /* The peer has made its offer: set link->mine.packet_bytes, and the address if it is better. */
     int (*route)(struct gw_datagram_link *link, struct gw_reason *why);
-    /* link->peer is final. */
+    /* link->peer is final. On -EINPROGRESS, gw_datagram_ready or _break follows from a poll. */
     int (*connect)(struct gw_datagram_link *link, struct gw_reason *why);
     /* Room for the link's longest packet, or NULL while the wire can take none. */
     uint8_t *(*reserve)(struct gw_datagram_link *link);
@@ -66,16 +66,19 @@ struct gw_datagram_link {
 };
 
 /* These go into the driver's table as they are. */
-int gw_datagram_send(struct gw_link *link, const struct gw_tx *frame);
-bool gw_datagram_flush(struct gw_queue *queue);
+int gw_datagram_send(struct gw_link *opaque, const struct gw_tx *frame);
+bool gw_datagram_flush(struct gw_queue *opaque);
 bool gw_datagram_release(struct gw_link *link, uintptr_t hold);
-int gw_datagram_hear(struct gw_link *link, const struct gw_note *note, struct gw_reason *why);
-void gw_datagram_link_close(struct gw_link *link);
+int gw_datagram_hear(struct gw_link *opaque, const struct gw_note *note, struct gw_reason *why);
+void gw_datagram_link_close(struct gw_link *opaque);
 
 /* Allocate a link of `bytes` bytes, cleared, and offer `address` to the peer. */
 int gw_datagram_link_open(struct gw_datagram_queue *queue, const struct gw_link_config *config,
                           const struct gw_dg_address *address, size_t bytes, struct gw_link **link,
                           struct gw_reason *why);
+
+void gw_datagram_ready(struct gw_datagram_link *link);
+void gw_datagram_break(struct gw_datagram_link *link, const char *reason);
 
 /* A poll is this for each UDP payload that has arrived, and then gw_datagram_serve. */
 void gw_datagram_input(struct gw_datagram_queue *queue, const uint8_t *data, size_t bytes,
@@ -86,6 +89,11 @@ bool gw_datagram_serve(struct gw_datagram_queue *queue, uint64_t now);
 
 /* The shared part of arm. */
 bool gw_datagram_arm(struct gw_datagram_queue *queue, uint64_t *deadline);
+
+static inline bool gw_datagram_is_ready(const struct gw_datagram_link *link)
+{
+    return link->mine.step == GW_DG_READY;
+}
 
 /* Free what the shared code allocated for a queue that has no links left. */
 void gw_datagram_queue_close(struct gw_datagram_queue *queue);

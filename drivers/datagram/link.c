@@ -41,7 +41,7 @@ static const struct gw_dg_calls calls = {take, give, deliver, returned};
 
 bool gw_datagram_release(struct gw_link *link, uintptr_t hold)
 {
-    give(link, (void *)hold); // NOLINT(performance-no-int-to-ptr)
+    give(link, (void *)hold);
     return true;
 }
 
@@ -119,9 +119,6 @@ static int answer_offer(struct gw_datagram_link *link, struct gw_reason *why)
 static int answer_path(struct gw_datagram_link *link, struct gw_reason *why)
 {
     const struct gw_datagram_queue *queue = link->queue;
-    int error = queue->wire->connect(link, why);
-    if (error)
-        return error;
     struct gw_dg_config config = {
         .id = link->mine.connection,
         .peer_id = link->peer.connection,
@@ -136,8 +133,16 @@ static int answer_path(struct gw_datagram_link *link, struct gw_reason *why)
                        queue->wire->name, link->config.peer_rank,
                        gw_datagram_address_text(&link->peer.address).text, link->peer.address.port,
                        config.packet_bytes);
+    int error = queue->wire->connect(link, why);
+    if (!error)
+        gw_datagram_ready(link);
+    return error == -EINPROGRESS ? 0 : error;
+}
+
+void gw_datagram_ready(struct gw_datagram_link *link)
+{
+    link->queue->news = true;
     tell(link, GW_DG_READY);
-    return 0;
 }
 
 int gw_datagram_hear(struct gw_link *opaque, const struct gw_note *note, struct gw_reason *why)
@@ -197,8 +202,14 @@ void gw_datagram_report(struct gw_datagram_link *link)
     default:
         explain_silence(link, &reason);
     }
+    gw_datagram_break(link, reason.text);
+}
+
+void gw_datagram_break(struct gw_datagram_link *link, const char *reason)
+{
     link->broken = true;
-    link->queue->host->broken(link->config.peer, reason.text);
+    link->queue->news = true;
+    link->queue->host->broken(link->config.peer, reason);
 }
 
 void gw_datagram_link_close(struct gw_link *opaque)

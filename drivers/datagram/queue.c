@@ -20,7 +20,7 @@ static void mark_busy(struct gw_datagram_link *link)
 int gw_datagram_send(struct gw_link *opaque, const struct gw_tx *frame)
 {
     struct gw_datagram_link *link = (struct gw_datagram_link *)opaque;
-    if (link->heard != GW_DG_READY ||
+    if (link->heard != GW_DG_READY || !gw_datagram_is_ready(link) ||
         !gw_dg_send(&link->connection, frame->header, frame->payload, frame->bytes, frame->loan))
         return -EAGAIN;
     mark_busy(link);
@@ -47,7 +47,7 @@ void gw_datagram_input(struct gw_datagram_queue *queue, const uint8_t *data, siz
         return;
     size_t slot = packet.header.connection % GW_DATAGRAM_SLOTS_MAX;
     struct gw_datagram_link *link = slot < queue->slots ? queue->links[slot] : NULL;
-    if (!link || link->heard < GW_DG_PATH || !gw_dg_read(&link->connection, &packet, now))
+    if (!link || !gw_datagram_is_ready(link) || !gw_dg_read(&link->connection, &packet, now))
         return;
     mark_busy(link);
     start_period(queue, now);
@@ -106,10 +106,8 @@ static bool serve_links(struct gw_datagram_queue *queue, uint64_t now)
     while (*at) {
         struct gw_datagram_link *link = *at;
         happened |= take_turn(link, now);
-        if (link->connection.failure && !link->broken) {
+        if (link->connection.failure && !link->broken)
             gw_datagram_report(link);
-            queue->news = true;
-        }
         link->is_busy = gw_dg_deadline(&link->connection) != GW_DG_NEVER;
         if (link->is_busy)
             at = &link->next_busy;

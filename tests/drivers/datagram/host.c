@@ -1,8 +1,11 @@
 #include "tests/drivers/datagram/host.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <netdb.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -96,6 +99,19 @@ static struct sockaddr_storage parse_address(const char *text)
     return address;
 }
 
+const struct gw_driver *host_load(const char *path)
+{
+    const struct gw_driver *(*entry)(void) = NULL;
+    void *module = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    if (module)
+        *(void **)&entry = dlsym(module, GW_MODULE_ENTRY);
+    if (!entry) {
+        fprintf(stderr, "%s\n", dlerror());
+        exit(1);
+    }
+    return entry();
+}
+
 int host_open(struct host *host, double timeout)
 {
     const char *bind_to = host->bind_to ? host->bind_to : "127.0.0.1";
@@ -145,6 +161,12 @@ int host_connect(struct host *first, struct host *second)
 {
     int error = 0;
     for (size_t i = 0; !error && i < GW_DG_READY; i++) {
+        while (first->told_count <= i || second->told_count <= i) {
+            host_turn(first);
+            host_turn(second);
+            if (first->broken || second->broken)
+                return -ETIMEDOUT;
+        }
         error = pass_note(first, second, i);
         if (!error)
             error = pass_note(second, first, i);

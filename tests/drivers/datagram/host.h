@@ -5,6 +5,8 @@
 #include "drivers/datagram/datagram.h"
 #include "tests/proto/datagram/traffic.h"
 
+#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 struct host {
     const struct gw_driver *driver;
     const char *const *settings; /* NAME=VALUE, up to a NULL */
@@ -23,6 +25,9 @@ struct host {
     uint32_t sent, received, loans;
     int buffers;
 };
+
+/* Load a driver module. Ends the program if that fails. */
+const struct gw_driver *host_load(const char *path);
 
 /* Open the device, a queue and a link, with a peer timeout of `timeout` seconds. 0 or -errno. */
 int host_open(struct host *host, double timeout);

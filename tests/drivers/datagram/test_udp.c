@@ -11,8 +11,6 @@
 
 #include <cmocka.h>
 
-#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static void connect_pair(struct host pair[2], double timeout)
 {
     for (size_t i = 0; i < 2; i++) {

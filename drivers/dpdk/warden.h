@@ -1,0 +1,24 @@
+/*
+ * When the other end of a memif port closes or dies, DPDK unmaps the rings from its interrupt
+ * thread, even under a burst that is reading them. So while a memif port is in use, the warden
+ * keeps that thread waiting inside an alarm, and lets it work only while those ports are locked.
+ * It also connects clients, which DPDK tries just once.
+ *
+ * The caller of these holds gw_dpdk_control.
+ */
+#ifndef GW_DRIVERS_DPDK_WARDEN_H
+#define GW_DRIVERS_DPDK_WARDEN_H
+
+#include "drivers/dpdk/port.h"
+
+/*
+ * Returns with the interrupt thread waiting until gw_dpdk_control is released. From then on the
+ * warden stays for as long as a memif port is in use. Releases gw_dpdk_control meanwhile.
+ */
+int gw_dpdk_summon_warden(struct gw_reason *why);
+
+/* Wait for a burst to end and keep others out, until the port is resumed. */
+void gw_dpdk_pause(struct gw_dpdk_port *port);
+void gw_dpdk_resume(struct gw_dpdk_port *port);
+
+#endif
