@@ -17,7 +17,9 @@
 
 enum {
     BRIDGE_PORTS_MAX = 1023, /* the kernel's limit */
-    LINK_MTU = 1500,
+    LINK_MTU = 8000,
+    FIRST_RANK_INDEX = 1 << 16,
+    FIRST_PORT_INDEX = 2 << 16,
 };
 
 /* Has room for the longest request here, whose names are at most IFNAMSIZ long. */
@@ -99,7 +101,20 @@ static bool make_bridge(int netlink)
     return submit(netlink, &request);
 }
 
-static bool attach_rank(int netlink, int rank)
+/*
+ * DPDK puts a packet socket in the fanout group numbered by 16 bits of its process id XOR its
+ * interface index, and fails if another interface has that group. The ranks' process ids differ in
+ * their low bits, so their indices differ in the high ones.
+ */
+static int rank_index(int rank, int ranks)
+{
+    int spacing = FIRST_RANK_INDEX;
+    while (spacing * ranks > FIRST_RANK_INDEX)
+        spacing /= 2;
+    return FIRST_RANK_INDEX + rank * spacing;
+}
+
+static bool attach_rank(int netlink, int rank, int ranks)
 {
     char bridge_end[IFNAMSIZ];
     char rank_end[IFNAMSIZ];
@@ -108,13 +123,14 @@ static bool attach_rank(int netlink, int rank)
 
     struct link_request request;
     begin(&request, bridge_end, NLM_F_CREATE | NLM_F_EXCL);
+    request.link.ifi_index = FIRST_PORT_INDEX + rank;
     add_number(&request, IFLA_MTU, LINK_MTU);
     add_number(&request, IFLA_MASTER, if_nametoindex(BRIDGE_NAME));
     struct rtattr *info = add(&request, IFLA_LINKINFO, NULL, 0);
     add_text(&request, IFLA_INFO_KIND, "veth");
     struct rtattr *data = add(&request, IFLA_INFO_DATA, NULL, 0);
-    struct rtattr *peer =
-        add(&request, VETH_INFO_PEER, &(struct ifinfomsg){0}, sizeof(struct ifinfomsg));
+    struct ifinfomsg rank_link = {.ifi_index = rank_index(rank, ranks)};
+    struct rtattr *peer = add(&request, VETH_INFO_PEER, &rank_link, sizeof rank_link);
     add_text(&request, IFLA_IFNAME, rank_end);
     add_number(&request, IFLA_MTU, LINK_MTU);
     enclose(&request, peer);
@@ -139,7 +155,7 @@ bool bridge_create(int ranks)
     int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     bool made = netlink >= 0 && bring_up(netlink, "lo") && make_bridge(netlink);
     for (int rank = 0; made && rank < ranks; rank++)
-        made = attach_rank(netlink, rank);
+        made = attach_rank(netlink, rank, ranks);
     if (!made)
         report("cannot lay out the virtual network for dpdk: %s. Load the kernel modules veth and "
                "bridge, use 2 ranks, or use --driver udp",

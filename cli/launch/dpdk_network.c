@@ -7,6 +7,10 @@
 
 #include "cli/launch/bridge.h"
 
+/* The cost is per packet, so these are long. Packet rings count against ulimit -l: 4 MiB. */
+#define MEMIF_RINGS ",bsize=16384,rsize=6"
+#define AF_PACKET_RINGS ",framesz=8192,blocksz=8192,framecnt=256"
+
 enum {
     MEMIF_RANKS_MAX = 2, /* memif is point to point */
     HOSTS_PER_BLOCK = 250,
@@ -41,10 +45,11 @@ bool dpdk_network_configure(const struct dpdk_network *network, int rank)
     if (network->kind == DPDK_NETWORK_NONE)
         return true;
     if (network->kind == DPDK_NETWORK_MEMIF)
-        snprintf(port, sizeof port, "net_memif0,role=%s,socket=%s,socket-abstract=yes",
+        snprintf(port, sizeof port, "net_memif0,role=%s,socket=%s,socket-abstract=yes" MEMIF_RINGS,
                  rank == 0 ? "server" : "client", network->memif_socket);
     else
-        snprintf(port, sizeof port, "net_af_packet0,iface=" BRIDGE_RANK_INTERFACE, rank);
+        snprintf(port, sizeof port, "net_af_packet0,iface=" BRIDGE_RANK_INTERFACE AF_PACKET_RINGS,
+                 rank);
     /* 198.18.0.0/15 is set aside for tests of networks (RFC 2544). */
     snprintf(address, sizeof address, "198.18.%d.%d/16", rank / HOSTS_PER_BLOCK,
              rank % HOSTS_PER_BLOCK + 1);
