@@ -18,7 +18,8 @@ enum gw_frame_kind {
     GW_FRAME_FINISHED,   /* everything before its FINISH has arrived */
 
     GW_FRAME_MESSAGE,  /* a whole small message */
-    GW_FRAME_ANNOUNCE, /* a large message waits at the sender */
+    GW_FRAME_ANNOUNCE, /* a message waits at the sender: it is large, or the budget is spent */
+    GW_FRAME_FILL,     /* the whole of a small announced message, now that there is budget */
     GW_FRAME_GRANT,    /* a receive has matched the announced message */
     GW_FRAME_DATA,     /* a range of a granted message */
     GW_FRAME_WITHDRAW, /* the announced message was cancelled */
@@ -27,6 +28,8 @@ enum gw_frame_kind {
     GW_FRAME_SHARD,  /* a range of a tensor, in a collective or a round */
     GW_FRAME_POISON, /* in place of a shard that a lossy codec could not encode */
     GW_FRAME_CREDIT, /* shards were consumed */
+    GW_FRAME_END,    /* the sender has closed this gossip handle */
+    GW_FRAME_ABORT,  /* collectives have failed; the payload says why */
 
     GW_FRAME_KINDS,
 };

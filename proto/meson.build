@@ -1,4 +1,4 @@
-proto_sources = []
+proto_sources = files('handshake.c')
 subdir('codec')
 subdir('datagram')
 
