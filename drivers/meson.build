@@ -13,6 +13,8 @@ driver_support_dep = declare_dependency(
 )
 
 builtin_driver_sources = []
+subdir('self')
+subdir('shm')
 subdir('udp')
 
 # name: {'sources', 'dependencies', and optionally 'c_args' and 'link_args'}

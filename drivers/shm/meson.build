@@ -1,0 +1,1 @@
+builtin_driver_sources += files('shm.c', 'traffic.c')
