@@ -18,7 +18,7 @@ add_project_arguments(
   '-Wmissing-prototypes',
   '-Wformat=2',
   '-Wvla',
-  cc.get_supported_arguments('-Wno-format-truncation'),
+  cc.get_supported_arguments('-Wno-format-truncation', '-Wno-tsan'),
   language: 'c',
 )
 

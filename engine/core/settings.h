@@ -1,4 +1,5 @@
-/* The one table of settings. A value comes from the config, else the environment, else the table. */
+/* The one table of settings. A value comes from the config, else the environment, else the table.
+ */
 #ifndef GW_ENGINE_CORE_SETTINGS_H
 #define GW_ENGINE_CORE_SETTINGS_H
 

@@ -1,0 +1,108 @@
+/*
+ * Shard s belongs to rank s mod n. Every rank sends its input to the owner, which reduces in rank
+ * order and sends the result to all. The two phases overlap, so a shard is still in cache when its
+ * result comes.
+ */
+#include <string.h>
+
+#include "engine/collective/steps.h"
+#include "proto/codec/codec.h"
+
+enum {
+    SHARDS_IN_FLIGHT = 32,
+    LOOKAHEAD_MIN = 2,
+};
+
+static size_t shards_owned_by(const struct gw_channel *channel, int rank)
+{
+    size_t ranks = (size_t)channel->lane->comm->size;
+    return (gw_part_shards(&channel->part) + ranks - 1 - (size_t)rank) / ranks;
+}
+
+static struct gw_range range_of(const struct gw_channel *channel, int owner, size_t nth)
+{
+    return gw_part_range(&channel->part, nth * (size_t)channel->lane->comm->size + (size_t)owner);
+}
+
+static bool contribute(struct gw_channel *channel, int owner, size_t results_taken)
+{
+    const struct gw_job *job = channel->part.job;
+    size_t peers = (size_t)channel->lane->comm->size - 1;
+    size_t lookahead = gw_max(LOOKAHEAD_MIN, gw_min(GW_WINDOW / 2, SHARDS_IN_FLIGHT / peers));
+    struct gw_stream *stream = gw_part_stream(channel, owner, GW_FLOW_MAIN);
+    if (!stream || stream->sent == shards_owned_by(channel, owner) ||
+        stream->sent >= results_taken + lookahead || !gw_part_can_send(stream))
+        return false;
+    struct gw_range range = range_of(channel, owner, stream->sent);
+    gw_part_send(&stream, 1, range.offset, job->in + range.offset * job->element_bytes,
+                 range.count * job->element_bytes);
+    return true;
+}
+
+/* In place this overwrites what we lent, but the owner has read that in order to answer. */
+static bool take_result(struct gw_stream *results)
+{
+    const struct gw_job *job = results->channel->part.job;
+    struct gw_range range = range_of(results->channel, results->peer->rank, results->taken);
+    const struct gw_shard *shard =
+        gw_part_expect(results, range.offset, range.count * job->element_bytes);
+    if (!shard)
+        return false;
+    memcpy(job->out + range.offset * job->element_bytes, shard->data, shard->bytes);
+    gw_part_consume(results);
+    return true;
+}
+
+static bool reduce_own(struct gw_channel *channel, size_t nth)
+{
+    const struct gw_job *job = channel->part.job;
+    const gw_comm *comm = channel->lane->comm;
+    struct gw_range range = range_of(channel, comm->rank, nth);
+    size_t start = range.offset * job->element_bytes, bytes = range.count * job->element_bytes;
+    size_t targets = 0;
+    channel->inputs[comm->rank] = job->in + start;
+    for (int rank = 0; rank < comm->size; rank++) {
+        if (rank == comm->rank)
+            continue;
+        const struct gw_shard *shard =
+            gw_part_expect(gw_part_stream(channel, rank, GW_FLOW_MAIN), range.offset, bytes);
+        channel->targets[targets] = gw_part_stream(channel, rank, GW_FLOW_RESULTS);
+        if (!shard || !gw_part_can_send(channel->targets[targets++]))
+            return false;
+        channel->inputs[rank] = shard->data;
+    }
+    gw_reduce(job->header.type, job->header.argument, job->out + start, channel->inputs,
+              (size_t)comm->size, range.count);
+    for (size_t i = 0; i < targets; i++)
+        gw_part_consume(gw_part_stream(channel, channel->targets[i]->peer->rank, GW_FLOW_MAIN));
+    /* A contribution that was taken back may have spoilt the result. */
+    if (!gw_channel_refuses(channel, job->header.sequence))
+        gw_part_send(channel->targets, targets, range.offset, job->out + start, bytes);
+    return true;
+}
+
+bool gw_allreduce_step(struct gw_channel *channel)
+{
+    struct gw_part *part = &channel->part;
+    const gw_comm *comm = channel->lane->comm;
+    bool over = gw_part_greet(channel);
+    bool worked = false;
+    for (int step = 1; step < comm->size; step++) {
+        int owner = (comm->rank + step) % comm->size;
+        size_t owned = shards_owned_by(channel, owner);
+        struct gw_stream *results = owned ? gw_part_stream(channel, owner, GW_FLOW_RESULTS) : NULL;
+        if (!results)
+            continue;
+        worked |= contribute(channel, owner, results->taken);
+        if (results->taken < owned)
+            worked |= take_result(results);
+        over &= results->taken == owned;
+    }
+    size_t *reduced = &part->cursor;
+    if (*reduced < shards_owned_by(channel, comm->rank) && reduce_own(channel, *reduced)) {
+        ++*reduced;
+        worked = true;
+    }
+    part->over = over && *reduced == shards_owned_by(channel, comm->rank);
+    return worked;
+}

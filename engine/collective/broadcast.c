@@ -1,0 +1,61 @@
+/* Shards flow down a binary tree, in which a rank's place is its distance after the root. */
+#include <string.h>
+
+#include "engine/collective/steps.h"
+
+static int rank_at(const struct gw_channel *channel, int place)
+{
+    return (place + (int)channel->part.job->header.argument) % channel->lane->comm->size;
+}
+
+static bool take_from_parent(struct gw_channel *channel, int place, size_t shard_index)
+{
+    const struct gw_job *job = channel->part.job;
+    struct gw_range range = gw_part_range(&channel->part, shard_index);
+    struct gw_stream *parent =
+        gw_part_stream(channel, rank_at(channel, (place - 1) / 2), GW_FLOW_MAIN);
+    const struct gw_shard *shard =
+        gw_part_expect(parent, range.offset, range.count * job->element_bytes);
+    if (!shard)
+        return false;
+    memcpy(job->out + range.offset * job->element_bytes, shard->data, shard->bytes);
+    gw_part_consume(parent);
+    /* A shard that was taken back must go no further. */
+    return !gw_channel_refuses(channel, job->header.sequence);
+}
+
+static bool send_to_children(struct gw_channel *channel, int place, size_t shard_index)
+{
+    const struct gw_job *job = channel->part.job;
+    size_t count = 0;
+    for (int child = 2 * place + 1; child <= 2 * place + 2 && child < channel->lane->comm->size;
+         child++) {
+        channel->targets[count] = gw_part_stream(channel, rank_at(channel, child), GW_FLOW_MAIN);
+        if (!gw_part_can_send(channel->targets[count++]))
+            return false;
+    }
+    struct gw_range range = gw_part_range(&channel->part, shard_index);
+    if (count > 0)
+        gw_part_send(channel->targets, count, range.offset,
+                     job->out + range.offset * job->element_bytes,
+                     range.count * job->element_bytes);
+    return true;
+}
+
+bool gw_broadcast_step(struct gw_channel *channel)
+{
+    struct gw_part *part = &channel->part;
+    const gw_comm *comm = channel->lane->comm;
+    int place = (comm->rank + comm->size - (int)part->job->header.argument) % comm->size;
+    size_t shards = gw_part_shards(part);
+    size_t *have = &part->cursor, *passed_on = &part->second_cursor;
+    bool greeted = gw_part_greet(channel);
+    if (place == 0)
+        *have = shards;
+    bool took = *have < shards && take_from_parent(channel, place, *have);
+    *have += took;
+    bool sent = *passed_on < *have && send_to_children(channel, place, *passed_on);
+    *passed_on += sent;
+    part->over = greeted && *passed_on == shards;
+    return took || sent;
+}

@@ -1,0 +1,133 @@
+#include "engine/collective/bundle.h"
+
+#include "engine/collective/part.h"
+#include "engine/core/progress.h"
+
+enum {
+    /* Less than this costs more to hand to another core than it saves. */
+    STRIPE_BYTES_MIN = 256 * 1024
+};
+
+unsigned gw_lanes_for(const gw_comm *comm, size_t bytes)
+{
+    return (unsigned)gw_max(1, gw_min(comm->lane_count, bytes / STRIPE_BYTES_MIN));
+}
+
+struct opening {
+    uint32_t id;
+    struct gw_channel *channel;
+};
+
+static void open_on_lane(struct gw_lane *lane, void *argument)
+{
+    struct opening *opening = argument;
+    opening->channel = gw_channel_open(lane, opening->id);
+}
+
+int gw_bundle_open(struct gw_bundle *bundle, gw_comm *comm, uint32_t id, unsigned lanes)
+{
+    *bundle = (struct gw_bundle){.comm = comm};
+    for (; bundle->lanes < lanes; bundle->lanes++) {
+        struct opening opening = {.id = id};
+        gw_progress_call(comm->lanes[bundle->lanes], open_on_lane, &opening);
+        if (!opening.channel) {
+            gw_bundle_close(bundle, NULL, 0);
+            return gw_fail_system(ENOMEM, "open a channel");
+        }
+        bundle->channels[bundle->lanes] = opening.channel;
+    }
+    return 0;
+}
+
+struct closing {
+    struct gw_channel *channel;
+    const int *ranks;
+    size_t rank_count;
+};
+
+static void close_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    const struct closing *closing = argument;
+    for (size_t i = 0; i < closing->rank_count; i++)
+        gw_channel_end(closing->channel, closing->ranks[i]);
+    gw_channel_close(closing->channel);
+}
+
+void gw_bundle_close(struct gw_bundle *bundle, const int *ranks, size_t rank_count)
+{
+    for (unsigned i = 0; i < bundle->lanes; i++)
+        gw_progress_call(bundle->comm->lanes[i], close_on_lane,
+                         &(struct closing){bundle->channels[i], ranks, rank_count});
+    bundle->lanes = 0;
+}
+
+static void time_out_on_lane(struct gw_lane *lane, void *argument)
+{
+    struct gw_channel *channel = argument;
+    if (!channel->part.job)
+        return;
+    if (channel->part.waiting_for < 0 || (channel->part.over && channel->part.loan.count > 0))
+        gw_part_fail(channel, -ETIMEDOUT,
+                     "rank %d waited %g s for the others; check that every rank makes this call, "
+                     "or raise GW_OP_TIMEOUT",
+                     lane->comm->rank, gw_seconds(lane->comm->op_timeout));
+    else
+        gw_part_fail(channel, -ETIMEDOUT,
+                     "rank %d waited %g s for rank %d; check that every rank makes this call, or "
+                     "raise GW_OP_TIMEOUT",
+                     lane->comm->rank, gw_seconds(lane->comm->op_timeout),
+                     channel->part.waiting_for);
+}
+
+static void cut_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    struct gw_channel *channel = argument;
+    GW_LIST_EACH (at, &channel->streams) {
+        const struct gw_stream *stream = GW_CONTAINER(at, struct gw_stream, in_channel);
+        if (channel->part.job && stream->has_lent)
+            gw_peer_break(stream->peer, "it kept the memory of a failed collective for twice "
+                                        "GW_PEER_TIMEOUT; check the network");
+    }
+}
+
+/* The buffers must be the caller's again on return, even if links have to be cut for it. */
+static void bring_to_an_end(struct gw_channel *channel)
+{
+    struct gw_lane *lane = channel->lane;
+    gw_progress_call(lane, time_out_on_lane, channel);
+    while (!gw_progress_wait(lane, NULL, &channel->part.done,
+                             &(struct gw_timeout){.span = 2 * lane->comm->peer_timeout}))
+        gw_progress_call(lane, cut_on_lane, channel);
+}
+
+int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
+{
+    job->header.kind = GW_FRAME_SHARD;
+    job->header.sequence = ++bundle->sequence;
+    for (unsigned i = 0; i < job->lanes; i++) {
+        struct gw_part *part = &bundle->channels[i]->part;
+        part->task.run = gw_part_start;
+        part->next_job = job;
+        atomic_store_explicit(&part->done, false, memory_order_relaxed);
+        if (i > 0)
+            gw_progress_post(bundle->comm->lanes[i], &part->task);
+    }
+
+    struct gw_timeout timeout = {.span = bundle->comm->op_timeout};
+    const struct gw_part *failed = NULL;
+    for (unsigned i = 0; i < job->lanes; i++) {
+        struct gw_channel *channel = bundle->channels[i];
+        struct gw_part *part = &channel->part;
+        if (!gw_progress_wait(channel->lane, i == 0 ? &part->task : NULL, &part->done, &timeout))
+            bring_to_an_end(channel);
+        /* After -EDOM more rounds may follow, so any other failure matters more. */
+        if (part->error && (!failed || failed->error == -EDOM))
+            failed = part;
+    }
+    if (!failed)
+        return 0;
+    return gw_fail(failed->error, "%s failed: %s", gw_operation_name(job->header.operation),
+                   failed->text);
+}

@@ -1,0 +1,29 @@
+/* The same channel on several lanes, as a calling thread sees it. One thread at a time. */
+#ifndef GW_ENGINE_COLLECTIVE_BUNDLE_H
+#define GW_ENGINE_COLLECTIVE_BUNDLE_H
+
+#include "engine/collective/channel.h"
+
+enum {
+    GW_LANES_MAX = 64
+};
+
+struct gw_bundle {
+    gw_comm *comm;
+    uint32_t sequence; /* of the last job */
+    unsigned lanes;
+    struct gw_channel *channels[GW_LANES_MAX];
+};
+
+/* How many lanes a tensor of this size is striped over. */
+unsigned gw_lanes_for(const gw_comm *comm, size_t bytes);
+
+int gw_bundle_open(struct gw_bundle *bundle, gw_comm *comm, uint32_t id, unsigned lanes);
+
+/* Tells the listed ranks first. gw_close() frees the channels of bundles that are still open. */
+void gw_bundle_close(struct gw_bundle *bundle, const int *ranks, size_t rank_count);
+
+/* Number the job and run it. On return no lane and no peer uses its buffers. */
+int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job);
+
+#endif

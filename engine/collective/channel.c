@@ -1,0 +1,211 @@
+/* Channels as a service of the lane. */
+#include "engine/collective/channel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/collective/part.h"
+
+static struct gw_channels *channels_of(const struct gw_lane *lane)
+{
+    return lane->service_state[GW_SERVICE_CHANNELS];
+}
+
+static struct gw_channel *channel_at(struct gw_list *node)
+{
+    return GW_CONTAINER(node, struct gw_channel, in_lane);
+}
+
+static struct gw_channel *find(struct gw_lane *lane, uint32_t id)
+{
+    struct gw_list *all = &channels_of(lane)->all;
+    GW_LIST_EACH (at, all) {
+        if (channel_at(at)->id != id)
+            continue;
+        /* Shards come in runs, so the latest channel goes first. */
+        if (at != all->next) {
+            gw_list_remove(at);
+            gw_list_append(all->next, at);
+        }
+        return channel_at(at);
+    }
+    return NULL;
+}
+
+struct gw_channel *gw_channel_open(struct gw_lane *lane, uint32_t id)
+{
+    struct gw_channel *channel = calloc(1, sizeof *channel);
+    if (!channel)
+        return NULL;
+    channel->lane = lane;
+    channel->id = id;
+    gw_list_init(&channel->in_running);
+    gw_list_init(&channel->streams);
+    gw_list_init(&channel->filled);
+    gw_list_init(&channel->unsent);
+    gw_list_append(&channels_of(lane)->all, &channel->in_lane);
+    size_t ranks = (size_t)lane->comm->size;
+    channel->by_rank = calloc(ranks * GW_FLOWS, sizeof(void *));
+    channel->inputs = calloc(ranks, sizeof(void *));
+    channel->targets = calloc(ranks, sizeof(void *));
+    if (channel->by_rank && channel->inputs && channel->targets)
+        return channel;
+    gw_channel_close(channel);
+    return NULL;
+}
+
+void gw_channel_close(struct gw_channel *channel)
+{
+    for (struct gw_list *node; (node = gw_list_pop(&channel->streams));)
+        gw_stream_free(GW_CONTAINER(node, struct gw_stream, in_channel));
+    gw_list_remove(&channel->in_lane);
+    free(channel->targets);
+    free(channel->inputs);
+    free(channel->by_rank);
+    free(channel);
+}
+
+void gw_channel_end(struct gw_channel *channel, int rank)
+{
+    struct gw_peer *peer = gw_peer_of(channel->lane, rank);
+    struct gw_header header = {.kind = GW_FRAME_END, .channel = channel->id};
+    if (peer)
+        gw_peer_send(peer, &header, NULL, 0, NULL);
+}
+
+void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text)
+{
+    if (gw_channel_refuses(channel, from))
+        return;
+    channel->failed = true;
+    channel->failed_from = from;
+    channel->failure = error;
+    snprintf(channel->failure_text, sizeof channel->failure_text, "%s", text);
+    /* This may be inside a delivery, where nothing can be released: advance() drops the shards. */
+    channels_of(channel->lane)->purge = true;
+}
+
+void gw_channels_abort(struct gw_lane *lane, uint32_t from, int error, const char *text)
+{
+    struct gw_channel *channel = find(lane, GW_COLLECTIVES_CHANNEL);
+    if (channel)
+        gw_channel_fail(channel, from,
+                        error == -EPROTO || error == -ETIMEDOUT ? error : -ECONNRESET, text);
+}
+
+static int open_channels(struct gw_lane *lane)
+{
+    struct gw_channels *channels = calloc(1, sizeof *channels);
+    if (!channels)
+        return -ENOMEM;
+    gw_list_init(&channels->all);
+    gw_list_init(&channels->running);
+    lane->service_state[GW_SERVICE_CHANNELS] = channels;
+    return 0;
+}
+
+static bool deliver_abort(struct gw_peer *peer, const struct gw_header *header,
+                          const struct gw_rx *frame)
+{
+    char text[GW_REASON_MAX] = "";
+    if (frame->bytes == 0 || frame->bytes >= sizeof text || header->argument > 4095)
+        return gw_peer_reject(peer, "a malformed notice of failure");
+    memcpy(text, frame->payload, frame->bytes);
+    gw_channels_abort(peer->lane, header->sequence, -(int)header->argument, text);
+    return false;
+}
+
+static bool deliver(struct gw_peer *peer, const struct gw_header *header, const struct gw_rx *frame)
+{
+    if (header->kind == GW_FRAME_ABORT)
+        return deliver_abort(peer, header, frame);
+    if (header->flow >= GW_FLOWS)
+        return gw_peer_reject(peer, "a shard of an unknown flow");
+    /* A channel is opened on all ranks before any uses it, so an unknown one has been closed. */
+    struct gw_channel *channel = find(peer->lane, header->channel);
+    if (!channel)
+        return false;
+    struct gw_stream *stream = gw_stream_of(channel, peer->rank, header->flow);
+    if (!stream) {
+        gw_peer_out_of_memory(peer);
+        return false;
+    }
+    if (header->kind == GW_FRAME_SHARD && channel->part.job)
+        gw_part_notice(channel, peer->rank, header);
+    return gw_stream_deliver(stream, header, frame);
+}
+
+static void for_each_filled_stream(struct gw_lane *lane, const struct gw_peer *only,
+                                   void (*visit)(struct gw_stream *stream))
+{
+    GW_LIST_EACH (at, &channels_of(lane)->all) {
+        GW_LIST_EACH (filled, &channel_at(at)->filled) {
+            struct gw_stream *stream = GW_CONTAINER(filled, struct gw_stream, in_filled);
+            if (!only || stream->peer == only)
+                visit(stream);
+        }
+    }
+}
+
+static bool advance(struct gw_lane *lane)
+{
+    struct gw_channels *channels = channels_of(lane);
+    bool worked = false;
+    GW_LIST_EACH (at, &channels->running)
+        worked |= gw_part_advance(GW_CONTAINER(at, struct gw_channel, in_running));
+    if (!channels->purge)
+        return worked;
+    channels->purge = false;
+    for_each_filled_stream(lane, NULL, gw_stream_purge);
+    return true;
+}
+
+static void peer_gone(struct gw_peer *peer)
+{
+    for_each_filled_stream(peer->lane, peer, gw_stream_detach);
+}
+
+/* Sent ahead of our FINISH, so that peers report the cause and not just that we have closed. */
+static void pass_on_failure(const struct gw_channel *channel)
+{
+    struct gw_header header = {.kind = GW_FRAME_ABORT,
+                               .sequence = channel->failed_from,
+                               .argument = (uint32_t)-channel->failure};
+    GW_LIST_EACH (at, &channel->lane->known) {
+        struct gw_peer *peer = GW_CONTAINER(at, struct gw_peer, in_known);
+        if (peer->link)
+            gw_peer_send(peer, &header, channel->failure_text, strlen(channel->failure_text), NULL);
+    }
+}
+
+static void close_all(struct gw_lane *lane)
+{
+    GW_LIST_EACH (at, &channels_of(lane)->all)
+        gw_channel_close(channel_at(at));
+}
+
+static void finish(struct gw_lane *lane)
+{
+    const struct gw_channel *collectives = find(lane, GW_COLLECTIVES_CHANNEL);
+    if (collectives && collectives->failed)
+        pass_on_failure(collectives);
+    close_all(lane);
+}
+
+static void close_channels(struct gw_lane *lane)
+{
+    close_all(lane);
+    free(channels_of(lane));
+}
+
+const struct gw_service gw_channel_service = {
+    .first_kind = GW_FRAME_SHARD,
+    .last_kind = GW_FRAME_ABORT,
+    .open = open_channels,
+    .deliver = deliver,
+    .advance = advance,
+    .peer_gone = peer_gone,
+    .finish = finish,
+    .close = close_channels,
+};

@@ -1,0 +1,151 @@
+/*
+ * Shards between ranks. A channel carries one operation at a time on one lane: the communicator's
+ * collectives, or the rounds of one gossip handle. Its streams are first in, first out, and each
+ * has a window granted ahead, so whatever arrives has a place. For the lane's owner only.
+ */
+#ifndef GW_ENGINE_COLLECTIVE_CHANNEL_H
+#define GW_ENGINE_COLLECTIVE_CHANNEL_H
+
+#include "engine/core/peer.h"
+
+enum {
+    GW_WINDOW = 16,
+    GW_COLLECTIVES_CHANNEL = 0,
+};
+
+enum gw_flow {
+    GW_FLOW_MAIN,
+    GW_FLOW_RESULTS,
+    GW_FLOW_GREETING,
+    GW_FLOWS,
+};
+
+struct gw_shard {
+    struct gw_header header;
+    const uint8_t *data;
+    uint32_t bytes;
+    uintptr_t hold; /* 0 for our own copy */
+};
+
+/* Both directions of one flow between this rank and a peer. */
+struct gw_stream {
+    struct gw_channel *channel;
+    struct gw_peer *peer;
+    enum gw_flow flow;
+    struct gw_list in_channel, in_filled, in_unsent;
+    bool ended;
+
+    unsigned credits;
+    uint64_t mark; /* of the last frame sent */
+    bool has_lent;
+
+    unsigned received, consumed, owed;
+    struct gw_shard inbox[GW_WINDOW];
+
+    uint32_t sequence; /* of the operation that these two count for */
+    size_t sent, taken;
+};
+
+/* One operation, as the caller describes it. It lives until the call returns. */
+struct gw_job {
+    struct gw_header header; /* what every shard of it says */
+    /* Do a bounded amount of work, and return whether there was any. */
+    bool (*step)(struct gw_channel *channel);
+    const uint8_t *in;
+    uint8_t *out;
+    size_t element_bytes, shard_elements;
+    unsigned lanes;
+    void *context;
+};
+
+/* One lane's share of a job. */
+struct gw_part {
+    struct gw_task task;
+    const struct gw_job *next_job; /* from the caller, for the task */
+    const struct gw_job *job;      /* NULL between jobs */
+    size_t begin, end;             /* elements */
+    size_t cursor, second_cursor;
+    bool greeted, greeting_heard;
+    bool over; /* its steps are done */
+    bool has_slots;
+    struct gw_slot *slots[GW_WINDOW];
+    struct gw_loan loan; /* of the caller's memory */
+    int waiting_for;
+
+    int error;
+    char text[GW_REASON_MAX];
+    atomic_bool done;
+};
+
+struct gw_channel {
+    struct gw_lane *lane;
+    uint32_t id;
+    struct gw_list in_lane, in_running;
+    struct gw_stream **by_rank; /* GW_FLOWS for each */
+    struct gw_list streams, filled, unsent;
+    struct gw_part part;
+
+    /* Room for a step to list something for every rank. */
+    const void **inputs;
+    struct gw_stream **targets;
+
+    /* Operations from this one on fail, and their shards are dropped. */
+    bool failed;
+    uint32_t failed_from;
+    int failure;
+    char failure_text[GW_REASON_MAX];
+};
+
+struct gw_channels {
+    struct gw_list all, running;
+    bool purge;
+};
+
+extern const struct gw_service gw_channel_service;
+
+/* ---- channel.c ---- */
+
+/* NULL when memory has run out. */
+struct gw_channel *gw_channel_open(struct gw_lane *lane, uint32_t id);
+void gw_channel_close(struct gw_channel *channel);
+/* Tell the peer that nothing more will come on this channel. */
+void gw_channel_end(struct gw_channel *channel, int rank);
+void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text);
+/* For another rank's news that the collectives have failed. */
+void gw_channels_abort(struct gw_lane *lane, uint32_t from, int error, const char *text);
+
+static inline bool gw_channel_refuses(const struct gw_channel *channel, uint32_t sequence)
+{
+    return channel->failed && (int32_t)(sequence - channel->failed_from) >= 0;
+}
+
+/* ---- stream.c ---- */
+
+/* Makes it, and connects, on first use. NULL when memory has run out. */
+struct gw_stream *gw_stream_of(struct gw_channel *channel, int rank, enum gw_flow flow);
+bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
+                       const struct gw_rx *frame);
+/* Needs a credit. */
+void gw_stream_send(struct gw_stream *stream, struct gw_header header, const void *payload,
+                    size_t bytes, struct gw_loan *loan);
+/* Give up the oldest shard. False if its sender took it back while it was being read. */
+bool gw_stream_pop(struct gw_stream *stream);
+/* Drop the shards that the channel refuses. */
+void gw_stream_purge(struct gw_stream *stream);
+/* Copy the shards that are still in the driver's memory. */
+void gw_stream_detach(struct gw_stream *stream);
+void gw_stream_free(struct gw_stream *stream);
+
+static inline const struct gw_shard *gw_stream_peek(const struct gw_stream *stream)
+{
+    return stream->consumed == stream->received ? NULL
+                                                : &stream->inbox[stream->consumed % GW_WINDOW];
+}
+
+/* Nothing more will arrive, and nothing sent will be read. */
+static inline bool gw_stream_is_over(const struct gw_stream *stream)
+{
+    return stream->ended || stream->peer->presence != GW_PRESENT;
+}
+
+#endif

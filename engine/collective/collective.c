@@ -1,0 +1,178 @@
+/* The public collectives: they check arguments and choose an algorithm. */
+#include "engine/collective/collective.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/collective/steps.h"
+#include "proto/codec/codec.h"
+
+static_assert((int)GW_F16 == GW_TYPE_F16 && (int)GW_I64 == GW_TYPE_I64 &&
+                  (int)GW_MAX == GW_REDUCE_MAX,
+              "the public constants are those of the wire");
+
+enum {
+    SMALLEST_SHARD_BYTES = 16 * 1024
+};
+
+int gw_collectives_open(gw_comm *comm)
+{
+    comm->collectives = calloc(1, sizeof *comm->collectives);
+    if (!comm->collectives)
+        return gw_fail_system(ENOMEM, "open a communicator");
+    pthread_mutex_init(&comm->collectives->lock, NULL);
+    return gw_bundle_open(&comm->collectives->bundle, comm, GW_COLLECTIVES_CHANNEL,
+                          comm->lane_count);
+}
+
+void gw_collectives_close(gw_comm *comm)
+{
+    if (comm->collectives)
+        pthread_mutex_destroy(&comm->collectives->lock);
+    free(comm->collectives);
+}
+
+size_t gw_dtype_size(gw_dtype type)
+{
+    return (unsigned)type < GW_TYPES ? gw_type_size((enum gw_type)type) : 0;
+}
+
+int gw_check_tensor(gw_dtype type, size_t count, size_t copies)
+{
+    if (gw_dtype_size(type) == 0)
+        return gw_fail(-EINVAL, "%d is not a type; pass GW_F32 or another gw_dtype", (int)type);
+    size_t bytes;
+    if (__builtin_mul_overflow(count, gw_dtype_size(type) * copies, &bytes) || bytes > PTRDIFF_MAX)
+        return gw_fail(-EINVAL, "no tensor has %zu elements; is the count negative?", count);
+    return 0;
+}
+
+static int check(const gw_comm *comm, const void *in, const void *out, size_t count, gw_dtype type)
+{
+    int error = gw_comm_check(comm);
+    if (!error)
+        error = gw_check_tensor(type, count, (size_t)comm->size);
+    if (!error && count > 0 && (!in || !out))
+        return gw_fail(-EINVAL, "a buffer of %zu elements is NULL", count);
+    return error;
+}
+
+static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
+{
+    return (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
+static struct gw_job job_for(const gw_comm *comm, enum gw_operation operation, const void *in,
+                             void *out, size_t count, gw_dtype type)
+{
+    size_t element_bytes = gw_dtype_size(type);
+    return (struct gw_job){
+        .header = {.operation = operation, .type = (uint8_t)type, .total = count},
+        .in = in,
+        .out = out,
+        .element_bytes = element_bytes,
+        .shard_elements = GW_PAYLOAD_MAX >> __builtin_ctzl(element_bytes),
+        .lanes = gw_lanes_for(comm, count * element_bytes),
+    };
+}
+
+static bool all_fit_in_a_frame(const gw_comm *comm, const struct gw_job *job)
+{
+    return job->header.total * job->element_bytes * (size_t)comm->size <= GW_PAYLOAD_MAX;
+}
+
+/* Alone, every collective is a copy. */
+static int run_locked(gw_comm *comm, struct gw_job *job)
+{
+    if (comm->size > 1)
+        return gw_bundle_run(&comm->collectives->bundle, job);
+    if (job->in != job->out && job->header.total > 0)
+        memcpy(job->out, job->in, job->header.total * job->element_bytes);
+    return 0;
+}
+
+static int run(gw_comm *comm, struct gw_job *job)
+{
+    pthread_mutex_lock(&comm->collectives->lock);
+    int error = run_locked(comm, job);
+    pthread_mutex_unlock(&comm->collectives->lock);
+    return error;
+}
+
+int gw_barrier(gw_comm *comm)
+{
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    struct gw_job job = job_for(comm, GW_OPERATION_BARRIER, NULL, NULL, 0, GW_F32);
+    job.step = gw_disseminate_step;
+    return run(comm, &job);
+}
+
+int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type, gw_op op)
+{
+    int error = check(comm, in, out, count, type);
+    if (error)
+        return error;
+    if ((unsigned)op >= GW_REDUCTIONS)
+        return gw_fail(-EINVAL, "%d is not a reduction; pass GW_SUM or another gw_op", (int)op);
+    size_t bytes = count * gw_dtype_size(type);
+    if (in != out && overlap(in, bytes, out, bytes))
+        return gw_fail(-EINVAL, "the input and output of gw_allreduce overlap; make them the same "
+                                "buffer, or separate ones");
+
+    struct gw_job job = job_for(comm, GW_OPERATION_ALLREDUCE, in, out, count, type);
+    job.header.argument = op;
+    job.step = gw_disseminate_step;
+    if (!all_fit_in_a_frame(comm, &job)) {
+        /* Smaller shards give more ranks a share of a tensor of middling size. */
+        size_t share =
+            (count / (size_t)comm->size + GW_CODEC_BLOCK) & ~(size_t)(GW_CODEC_BLOCK - 1);
+        job.shard_elements =
+            gw_min(job.shard_elements, gw_max(share, SMALLEST_SHARD_BYTES / job.element_bytes));
+        job.step = gw_allreduce_step;
+    }
+    return run(comm, &job);
+}
+
+int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, int root)
+{
+    int error = check(comm, data, data, count, type);
+    if (error)
+        return error;
+    if (root < 0 || root >= comm->size)
+        return gw_fail(-EINVAL, "there is no rank %d to be the root; this job has ranks 0 to %d",
+                       root, comm->size - 1);
+    struct gw_job job = job_for(comm, GW_OPERATION_BROADCAST, data, data, count, type);
+    job.header.argument = (uint32_t)root;
+    job.step = gw_broadcast_step;
+    return run(comm, &job);
+}
+
+static struct gw_job gather_job(const gw_comm *comm, enum gw_operation operation, const void *in,
+                                void *out, size_t count, gw_dtype type)
+{
+    struct gw_job job = job_for(comm, operation, in, out, count, type);
+    job.step = all_fit_in_a_frame(comm, &job) ? gw_disseminate_step : gw_allgather_step;
+    return job;
+}
+
+int gw_allgather(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type)
+{
+    int error = check(comm, in, out, count, type);
+    if (error)
+        return error;
+    size_t bytes = count * gw_dtype_size(type);
+    if (overlap(in, bytes, out, bytes * (size_t)comm->size) &&
+        in != (uint8_t *)out + bytes * (size_t)comm->rank)
+        return gw_fail(-EINVAL, "the input of gw_allgather overlaps the output; make it this "
+                                "rank's own part of the output, or a separate buffer");
+    struct gw_job job = gather_job(comm, GW_OPERATION_ALLGATHER, in, out, count, type);
+    return run(comm, &job);
+}
+
+int gw_collectives_agree(gw_comm *comm, const void *mine, void *all, size_t bytes)
+{
+    struct gw_job job = gather_job(comm, GW_OPERATION_AGREE, mine, all, bytes / 8, GW_I64);
+    return run_locked(comm, &job);
+}

@@ -1,0 +1,266 @@
+/* Opening and closing a communicator, which puts the layers together; and asking about it. */
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/collective/collective.h"
+#include "engine/control/control.h"
+#include "engine/core/config.h"
+#include "engine/core/progress.h"
+#include "engine/gossip/gossip.h"
+#include "engine/message/message.h"
+
+static const struct gw_service *const services[GW_SERVICES] = {
+    [GW_SERVICE_MESSAGES] = &gw_message_service,
+    [GW_SERVICE_CHANNELS] = &gw_channel_service,
+};
+
+static int apply_to_process(const gw_config *settings)
+{
+    static const char *const levels[] = {"off", "error", "warn", "info", "debug"};
+    for (int i = 0; i < (int)(sizeof levels / sizeof levels[0]); i++)
+        if (gw_config_is(settings, "GW_LOG", levels[i]))
+            gw_log_set_level(i - 1);
+    if (sodium_init() < 0)
+        return gw_fail(-EIO, "libsodium did not start; check that getrandom() is allowed");
+    if (!gw_kernels_choose(gw_config_text(settings, "GW_SIMD")))
+        return gw_fail(-ENOTSUP, "this CPU cannot run GW_SIMD=%s; unset it",
+                       gw_config_text(settings, "GW_SIMD"));
+    return 0;
+}
+
+static int find_place_in_job(gw_comm *comm)
+{
+    bool has_rank = *gw_config_text(comm->settings, "GW_RANK");
+    bool has_size = *gw_config_text(comm->settings, "GW_SIZE");
+    comm->rank = has_rank ? (int)gw_config_number(comm->settings, "GW_RANK") : 0;
+    comm->size = has_size ? (int)gw_config_number(comm->settings, "GW_SIZE") : 1;
+    if ((has_rank && !has_size) || (!has_rank && comm->size > 1))
+        return gw_fail(-EINVAL, "%s is not set; set both GW_RANK and GW_SIZE, or neither",
+                       has_rank ? "GW_SIZE" : "GW_RANK");
+    if (comm->rank >= comm->size)
+        return gw_fail(-EINVAL, "GW_RANK is %d and GW_SIZE is %d; number the ranks from 0 to %d",
+                       comm->rank, comm->size, comm->size - 1);
+    return 0;
+}
+
+static uint64_t duration(const gw_comm *comm, const char *name)
+{
+    return gw_nanoseconds(gw_config_number(comm->settings, name));
+}
+
+static int configure(gw_comm *comm, const gw_config *config)
+{
+    int error = gw_config_resolve(config, &comm->settings);
+    if (error || (error = apply_to_process(comm->settings)) || (error = find_place_in_job(comm)))
+        return error;
+    comm->peer_timeout = duration(comm, "GW_PEER_TIMEOUT");
+    comm->op_timeout = duration(comm, "GW_OP_TIMEOUT");
+    comm->spin = duration(comm, "GW_SPIN");
+    comm->driver = gw_driver_named(gw_config_text(comm->settings, "GW_DRIVER"));
+    gw_devices_init(&comm->devices, comm->settings);
+    comm->devices.config.rank = comm->rank;
+    return 0;
+}
+
+static int open_lanes(gw_comm *comm)
+{
+    unsigned count = comm->devices.config.lanes;
+    comm->pool = gw_pool_open(!gw_config_is(comm->settings, "GW_HUGE_PAGES", "off"));
+    comm->lanes = calloc(count, sizeof(void *));
+    if (!comm->pool || !comm->lanes)
+        return gw_fail_system(ENOMEM, "open a communicator");
+    for (; comm->lane_count < count; comm->lane_count++) {
+        int error = gw_lane_open(comm, comm->lane_count, services, &comm->lanes[comm->lane_count]);
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+/* A named driver is opened before the ranks meet, so that it fails at once if it cannot run. */
+static int open_devices(gw_comm *comm)
+{
+    struct gw_reason why;
+    int error = gw_devices_open(&comm->devices, GW_DRIVER_SELF, &why);
+    if (!error && comm->driver != GW_DRIVER_AUTO) {
+        error = gw_devices_open(&comm->devices, comm->driver, &why);
+        for (unsigned i = 0; !error && i < comm->lane_count; i++)
+            error = gw_lane_port(comm->lanes[i], comm->driver, &why) ? 0 : -ENODEV;
+    }
+    if (error)
+        return gw_fail(-ENODEV, "the %s driver cannot run here: %s",
+                       gw_driver_id_name(comm->driver), why.text);
+    return 0;
+}
+
+static int start_lanes(gw_comm *comm)
+{
+    bool all_dedicated = gw_config_is(comm->settings, "GW_PROGRESS", "threads");
+    int error = 0;
+    for (unsigned i = 0; !error && i < comm->lane_count; i++)
+        error = gw_progress_start(comm->lanes[i], i > 0 || all_dedicated);
+    return error;
+}
+
+static int start(gw_comm *comm, const gw_config *config)
+{
+    int error = configure(comm, config);
+    if (!error)
+        error = open_lanes(comm);
+    if (!error)
+        error = gw_requests_open(comm);
+    if (!error && comm->size > 1)
+        error = gw_control_open(comm, gw_channels_abort);
+    if (!error)
+        error = open_devices(comm);
+    if (!error)
+        error = start_lanes(comm);
+    if (!error)
+        error = gw_collectives_open(comm);
+    if (!error && comm->size > 1)
+        error = gw_control_join(comm);
+    return error;
+}
+
+/* Takes a communicator at any stage of opening. */
+static void destroy(gw_comm *comm)
+{
+    gw_control_leave(comm);
+    for (unsigned i = 0; i < comm->lane_count; i++)
+        gw_progress_stop(comm->lanes[i]);
+    for (unsigned i = 0; i < comm->lane_count; i++)
+        gw_lane_close(comm->lanes[i]);
+    gw_devices_close(&comm->devices);
+    gw_control_close(comm);
+    gw_gossips_close(comm);
+    gw_collectives_close(comm);
+    gw_requests_close(comm);
+    if (comm->pool)
+        gw_pool_close(comm->pool);
+    gw_config_free(comm->settings);
+    pthread_mutex_destroy(&comm->gossips_lock);
+    free(comm->lanes);
+    free(comm);
+}
+
+int gw_open(const gw_config *config, gw_comm **comm)
+{
+    if (!comm)
+        return gw_fail(-EINVAL, "gw_open needs a place for the communicator, not NULL");
+    *comm = NULL;
+    gw_comm *made = calloc(1, sizeof *made);
+    if (!made)
+        return gw_fail_system(ENOMEM, "open a communicator");
+    made->fork_depth = gw_fork_depth;
+    gw_list_init(&made->gossips);
+    pthread_mutex_init(&made->gossips_lock, NULL);
+    int error = start(made, config);
+    if (error)
+        destroy(made);
+    else
+        *comm = made;
+    return error;
+}
+
+static void finish_on_lane(struct gw_lane *lane, void *done)
+{
+    gw_peers_finish(lane, done);
+}
+
+static void stop_waiting_on_lane(struct gw_lane *lane, void *late_rank)
+{
+    lane->finished = NULL;
+    *(int *)late_rank = gw_peers_unfinished(lane);
+}
+
+static int deliver_the_rest(gw_comm *comm)
+{
+    atomic_bool done[GW_LANES_MAX] = {0};
+    for (unsigned i = 0; i < comm->lane_count; i++)
+        gw_progress_call(comm->lanes[i], finish_on_lane, &done[i]);
+    struct gw_timeout timeout = {.span = comm->peer_timeout};
+    int error = 0;
+    for (unsigned i = 0; i < comm->lane_count; i++) {
+        int late_rank = -1;
+        if (!gw_progress_wait(comm->lanes[i], NULL, &done[i], &timeout))
+            gw_progress_call(comm->lanes[i], stop_waiting_on_lane, &late_rank);
+        if (late_rank >= 0)
+            error = gw_fail(-ETIMEDOUT,
+                            "rank %d did not confirm within %g s that it has all that was sent; "
+                            "check it and the network, or raise GW_PEER_TIMEOUT",
+                            late_rank, gw_seconds(comm->peer_timeout));
+    }
+    return error;
+}
+
+int gw_close(gw_comm *comm)
+{
+    if (!comm)
+        return 0;
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    error = deliver_the_rest(comm);
+    destroy(comm);
+    return error;
+}
+
+int gw_rank(const gw_comm *comm)
+{
+    return comm ? comm->rank : gw_comm_check(comm);
+}
+
+int gw_size(const gw_comm *comm)
+{
+    return comm ? comm->size : gw_comm_check(comm);
+}
+
+void *gw_alloc(gw_comm *comm, size_t bytes)
+{
+    return gw_comm_check(comm) ? NULL : gw_pool_alloc(comm->pool, bytes);
+}
+
+void gw_free(gw_comm *comm, void *memory)
+{
+    (void)comm;
+    if (memory && !gw_pool_free(memory))
+        gw_log(GW_LOG_ERROR, "gw_free ignored %p: it is not from gw_alloc, or was freed before",
+               memory);
+}
+
+const char *gw_version(void)
+{
+    return GW_VERSION;
+}
+
+int gw_counter(const gw_comm *comm, const char *name, uint64_t *value)
+{
+    static const char *const names[GW_COUNTERS] = {
+        [GW_WIRE_BYTES_SENT] = "wire_bytes_sent", [GW_WIRE_BYTES_RECEIVED] = "wire_bytes_received",
+        [GW_FRAMES_SENT] = "frames_sent",         [GW_FRAMES_RECEIVED] = "frames_received",
+        [GW_STAGED_BYTES] = "staged_bytes",
+    };
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    if (!name || !value)
+        return gw_fail(-EINVAL, "gw_counter needs a name and a place for the value, not NULL");
+    for (unsigned id = 0; id < GW_COUNTERS; id++) {
+        if (strcmp(name, names[id]) != 0)
+            continue;
+        *value = 0;
+        for (unsigned i = 0; i < comm->lane_count; i++)
+            *value += atomic_load_explicit(&comm->lanes[i]->counters[id], memory_order_relaxed);
+        return 0;
+    }
+    return gw_fail(-ENOENT, "there is no counter \"%.80s\"; gradwire.h lists them", name);
+}
+
+const char *gw_peer_driver(const gw_comm *comm, int peer)
+{
+    if (gw_comm_check(comm) || peer < 0 || peer >= comm->size)
+        return NULL;
+    const struct gw_peer *known = atomic_load(&comm->lanes[0]->peers[peer]);
+    return known ? atomic_load(&known->driver_name) : NULL;
+}

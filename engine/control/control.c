@@ -1,0 +1,365 @@
+/* The control thread's life, and the mail that lanes send it. */
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/control/key.h"
+#include "engine/control/state.h"
+#include "engine/core/config.h"
+
+enum {
+    TCP,
+    LOCAL
+};
+
+enum {
+    RECORDS_PER_TURN = 256,
+    ACCEPTS_PER_TURN = 64,
+};
+
+#define ACCEPT_PAUSE (100 * GW_MILLISECOND)
+#define FAREWELL_PATIENCE GW_SECOND
+
+/* ---- Mail ---- */
+
+static void mail(gw_comm *comm, struct gw_parcel *parcel)
+{
+    struct gw_control *control = comm->control;
+    if (!parcel) {
+        gw_log(GW_LOG_ERROR, "rank %d ran out of memory, so its calls may time out", comm->rank);
+        return;
+    }
+    pthread_mutex_lock(&control->lock);
+    gw_list_append(&control->mail, &parcel->node);
+    pthread_mutex_unlock(&control->lock);
+    gw_bell_ring(control->bell);
+}
+
+static void want_link(gw_comm *comm, int rank)
+{
+    mail(comm, gw_parcel_make(rank, gw_record_make(GW_RECORD_LINK, 0, 0, NULL, 0)));
+}
+
+static void sever(gw_comm *comm, int rank, const char *reason)
+{
+    mail(comm, gw_parcel_make(rank, gw_record_with_text(GW_RECORD_SEVER, 0, 0, reason)));
+}
+
+static void tell(gw_comm *comm, int rank, unsigned lane, const struct gw_note *note)
+{
+    struct gw_parcel *parcel =
+        gw_parcel_make(rank, gw_record_make(GW_RECORD_NOTE, lane, 0, note->data, note->bytes));
+    for (size_t i = 0; parcel && i < note->fd_count && i < GW_NOTE_FDS_MAX; i++) {
+        parcel->fds[i] = gw_own_fd(fcntl(note->fds[i], F_DUPFD_CLOEXEC, 0));
+        if (parcel->fds[parcel->fd_count++] < 0) {
+            gw_parcel_free(parcel);
+            sever(comm, rank, "a rank has too many open files; raise the limit (ulimit -n)");
+            return;
+        }
+    }
+    mail(comm, parcel);
+}
+
+static const struct gw_uplink uplink = {want_link, tell, sever};
+
+void gw_control_abort(gw_comm *comm, uint32_t from, int error, const char *text)
+{
+    mail(comm,
+         gw_parcel_make(-1, gw_record_with_text(GW_RECORD_ABORT, from, (uint32_t)-error, text)));
+}
+
+static void open_parcel(struct gw_control *control, struct gw_parcel *parcel)
+{
+    char text[GW_REASON_MAX];
+    if (parcel->record.kind == GW_RECORD_ABORT) {
+        gw_notice_take(control, &parcel->record, true);
+    } else if (parcel->record.kind == GW_RECORD_LINK) {
+        gw_link_want(control, parcel->rank);
+    } else if (parcel->record.kind == GW_RECORD_SEVER) {
+        gw_link_sever(control, parcel->rank, gw_record_text(&parcel->record, text, sizeof text));
+    } else if (control->members[parcel->rank].connection) {
+        gw_connection_forward(control->members[parcel->rank].connection, parcel);
+        return;
+    }
+    gw_parcel_free(parcel);
+}
+
+static void read_mail(struct gw_control *control)
+{
+    for (;;) {
+        pthread_mutex_lock(&control->lock);
+        struct gw_list *node = gw_list_pop(&control->mail);
+        pthread_mutex_unlock(&control->lock);
+        if (!node)
+            return;
+        open_parcel(control, GW_CONTAINER(node, struct gw_parcel, node));
+    }
+}
+
+/* ---- The thread ---- */
+
+static void take_from_member(struct gw_control *control, struct gw_connection *connection,
+                             int result)
+{
+    const struct gw_record *record = &connection->incoming.record;
+    if (result < 0)
+        gw_member_accuse(control, connection->rank, "died: %s; see that rank's own output",
+                         result == -ECONNRESET ? "it was killed, or exited without gw_close"
+                         : result == -EPROTO   ? "its control connection carried garbage"
+                                               : strerror(-result));
+    else if (record->kind == GW_RECORD_BYE)
+        gw_member_lose(control, connection->rank, GW_MEMBER_LEFT, "has closed its communicator");
+    else if (record->kind == GW_RECORD_DEAD || record->kind == GW_RECORD_ABORT)
+        gw_notice_take(control, record, false);
+    else if (record->kind >= GW_RECORD_LINK && record->kind <= GW_RECORD_SEVER)
+        gw_link_receive(control, connection);
+}
+
+static void serve(struct gw_control *control, struct gw_connection *connection)
+{
+    for (unsigned i = 0; i < RECORDS_PER_TURN && !connection->ending; i++) {
+        int result = gw_connection_receive(connection);
+        if (result == 0)
+            return;
+        if (connection->rank >= 0 && control->members[connection->rank].connection == connection)
+            take_from_member(control, connection, result);
+        else
+            gw_dial_receive(control, connection, result);
+    }
+}
+
+static void accept_from(struct gw_control *control, int listener)
+{
+    int error = 0;
+    for (unsigned i = 0; !error && i < ACCEPTS_PER_TURN; i++)
+        error = gw_connection_accept(&control->connections, listener, &control->meeting.key);
+    if (error != -EMFILE && error != -ENFILE && error != -ENOMEM)
+        return;
+    gw_fail_system(-error, "accept a connection");
+    if (!control->listen_again)
+        gw_log(GW_LOG_WARN, "rank %d %s", control->comm->rank, gw_last_error());
+    control->listen_again = gw_now() + ACCEPT_PAUSE;
+}
+
+/* This process was stopped or starved, so the silence was its own. */
+static void forgive_silence(struct gw_control *control, uint64_t now)
+{
+    GW_LIST_EACH (at, &control->connections)
+        gw_connection_at(at)->last_heard = now;
+    GW_LIST_EACH (at, &control->pending)
+        GW_CONTAINER(at, struct gw_member, in_pending)->deadline =
+            now + control->comm->peer_timeout;
+}
+
+static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t latest)
+{
+    uint64_t now = gw_now();
+    if (control->due && now > control->due + control->comm->peer_timeout / 4)
+        forgive_silence(control, now);
+    control->due = gw_min(latest, gw_liveness_tend(control, now));
+    control->due = gw_min(control->due, gw_dial_tend(control, now));
+    if (control->overlay_changed)
+        control->due = now;
+    GW_LIST_EACH (at, &control->connections)
+        if (gw_connection_at(at)->ending)
+            gw_connection_free(gw_connection_at(at));
+
+    int extras[] = {control->bell, control->listeners[TCP], control->listeners[LOCAL]};
+    if (now < control->listen_again) {
+        extras[1] = extras[2] = -1;
+        control->due = gw_min(control->due, control->listen_again);
+    }
+    control->due = gw_max(control->due, now);
+    gw_watch_wait(watch, &control->connections, extras, 3, control->due);
+
+    size_t nth = 0;
+    GW_LIST_EACH (at, &control->connections)
+        if (gw_watch_is_ready(watch, nth++))
+            serve(control, gw_connection_at(at));
+    for (size_t i = 1; i < 3; i++)
+        if (extras[i] >= 0 && gw_watch_extra_is_ready(watch, i))
+            accept_from(control, extras[i]);
+    if (gw_watch_extra_is_ready(watch, 0))
+        gw_bell_silence(control->bell);
+    read_mail(control);
+}
+
+static bool has_neighbours(const struct gw_control *control, int direction)
+{
+    for (int nth = 0; nth < GW_OVERLAY_DEGREE; nth++) {
+        int rank = gw_overlay_neighbour(control, direction, nth);
+        if (rank >= 0 && !control->members[rank].connection)
+            return false;
+    }
+    return true;
+}
+
+static void join_overlay(struct gw_control *control, struct gw_watch *watch)
+{
+    for (;;) {
+        for (int nth = 0, rank; nth < GW_OVERLAY_DEGREE; nth++)
+            if ((rank = gw_overlay_neighbour(control, -1, nth)) >= 0)
+                gw_dial_want(control, rank);
+        if (has_neighbours(control, -1) && has_neighbours(control, +1))
+            break;
+        turn(control, watch, gw_now() + ACCEPT_PAUSE);
+    }
+    atomic_store(&control->joined, 1);
+    gw_futex_wake_all(&control->joined);
+}
+
+static void close_listeners(struct gw_control *control)
+{
+    for (size_t i = 0; i < 2; i++) {
+        gw_close_fd(control->listeners[i]);
+        control->listeners[i] = -1;
+    }
+}
+
+static void say_goodbye(struct gw_control *control, struct gw_watch *watch)
+{
+    uint64_t deadline = gw_now() + gw_min(FAREWELL_PATIENCE, control->comm->peer_timeout);
+    read_mail(control);
+    /* What only we know must not leave with us. */
+    while (!gw_list_empty(&control->notices) && !has_neighbours(control, +1) && gw_now() < deadline)
+        turn(control, watch, gw_min(deadline, gw_now() + 10 * GW_MILLISECOND));
+    close_listeners(control);
+    GW_LIST_EACH (at, &control->connections) {
+        struct gw_connection *connection = gw_connection_at(at);
+        /* A rank that has our HELLO counts us as connected, even if we have not heard so yet. */
+        if (connection->ending || connection->rank < 0 ||
+            connection->session.stage == GW_AWAITING_CHALLENGE) {
+            gw_connection_free(connection);
+            continue;
+        }
+        gw_notices_send(control, connection->rank, connection);
+        gw_connection_send(connection, gw_record_make(GW_RECORD_BYE, 0, 0, NULL, 0));
+    }
+    gw_connections_drain(&control->connections, gw_now() + FAREWELL_PATIENCE);
+}
+
+static void *run(void *argument)
+{
+    struct gw_control *control = argument;
+    struct gw_watch watch = {0};
+    control->overlay_changed = true;
+    join_overlay(control, &watch);
+    while (!atomic_load(&control->leaving))
+        turn(control, &watch, GW_NEVER);
+    say_goodbye(control, &watch);
+    free(watch.fds);
+    return NULL;
+}
+
+/* ---- Opening and closing ---- */
+
+static int listen_for_peers(struct gw_control *control)
+{
+    gw_comm *comm = control->comm;
+    struct gw_card *card = &control->meeting.cards[comm->rank];
+    randombytes_buf(card->id, sizeof card->id);
+    card->driver = (uint8_t)comm->driver;
+    card->lanes = (uint8_t)comm->lane_count;
+    card->peer_timeout_ms = (uint32_t)gw_min(comm->peer_timeout / GW_MILLISECOND, UINT32_MAX);
+
+    union gw_address address = control->address;
+    control->listeners[TCP] =
+        gw_address_listen(&address, "set GW_ADDRESS to an IP address of this host");
+    if (control->listeners[TCP] < 0)
+        return control->listeners[TCP];
+    gw_card_set_address(card, &address);
+
+    union gw_address wildcard = {.storage = {.ss_family = address.any.sa_family}};
+    comm->devices.config.bind_address =
+        gw_address_is_loopback(&address) ? control->address.storage : wildcard.storage;
+
+    if (comm->driver != GW_DRIVER_AUTO && comm->driver != GW_DRIVER_SHM)
+        return 0;
+    address = gw_card_local_address(card);
+    control->listeners[LOCAL] = gw_address_listen(&address, "allow sockets of the AF_UNIX family");
+    return control->listeners[LOCAL] < 0 ? control->listeners[LOCAL] : 0;
+}
+
+int gw_control_open(gw_comm *comm, gw_abort_fn *on_abort)
+{
+    struct gw_control *control = calloc(1, sizeof *control);
+    if (!control)
+        return gw_fail_system(ENOMEM, "open a communicator");
+    comm->control = control;
+    comm->uplink = &uplink;
+    control->comm = comm;
+    control->meeting.comm = comm;
+    control->on_abort = on_abort;
+    control->listeners[TCP] = control->listeners[LOCAL] = -1;
+    pthread_mutex_init(&control->lock, NULL);
+    gw_list_init(&control->connections);
+    gw_list_init(&control->pending);
+    gw_list_init(&control->notices);
+    gw_list_init(&control->mail);
+    control->bell = gw_bell_open();
+    if (control->bell < 0)
+        return gw_fail_system(errno, "open a communicator");
+    control->members = calloc((size_t)comm->size, sizeof *control->members);
+    control->meeting.cards = calloc((size_t)comm->size, sizeof *control->meeting.cards);
+    if (!control->members || !control->meeting.cards)
+        return gw_fail_system(ENOMEM, "open a communicator");
+    for (int rank = 0; rank < comm->size; rank++)
+        gw_list_init(&control->members[rank].in_pending);
+
+    control->meeting.deadline =
+        gw_now() + gw_nanoseconds(gw_config_number(comm->settings, "GW_CONNECT_TIMEOUT"));
+    int error = gw_key_load(comm->settings, &control->meeting.key);
+    if (!error)
+        error = gw_meeting_locate(&control->meeting, &control->address);
+    return error ? error : listen_for_peers(control);
+}
+
+int gw_control_join(gw_comm *comm)
+{
+    struct gw_control *control = comm->control;
+    struct gw_meeting *meeting = &control->meeting;
+    int error = gw_meeting_hold(meeting);
+    if (error)
+        return error;
+    /* The cards have random ids, so from here on no other job has this key. */
+    meeting->key =
+        gw_key_derive(&meeting->key, meeting->cards, (size_t)comm->size * sizeof *meeting->cards);
+    uint64_t shortest = UINT32_MAX;
+    for (int rank = 0; rank < comm->size; rank++)
+        shortest = gw_min(shortest, meeting->cards[rank].peer_timeout_ms);
+    control->heartbeat_interval = gw_max(shortest / 4, 10) * GW_MILLISECOND;
+
+    error = gw_thread_start(&control->thread, "gw-control", run, control);
+    control->thread_started = !error;
+    /* Each neighbour answers or is given up within GW_PEER_TIMEOUT. */
+    while (!error && !atomic_load(&control->joined))
+        gw_futex_wait(&control->joined, 0, GW_NEVER);
+    return error;
+}
+
+void gw_control_leave(gw_comm *comm)
+{
+    struct gw_control *control = comm->control;
+    if (!control || !control->thread_started)
+        return;
+    atomic_store(&control->leaving, true);
+    gw_bell_ring(control->bell);
+    pthread_join(control->thread, NULL);
+}
+
+void gw_control_close(gw_comm *comm)
+{
+    struct gw_control *control = comm->control;
+    if (!control)
+        return;
+    close_listeners(control);
+    gw_close_fd(control->bell);
+    gw_parcels_free(&control->mail);
+    gw_parcels_free(&control->notices);
+    pthread_mutex_destroy(&control->lock);
+    sodium_memzero(&control->meeting.key, sizeof control->meeting.key);
+    free(control->meeting.cards);
+    free(control->members);
+    free(control);
+}

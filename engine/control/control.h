@@ -1,0 +1,25 @@
+/* The control thread, as the rest of the engine sees it. A job of one rank has none. */
+#ifndef GW_ENGINE_CONTROL_CONTROL_H
+#define GW_ENGINE_CONTROL_CONTROL_H
+
+#include "engine/core/lane.h"
+
+/* Runs as the owner of each lane, when the collectives have failed on any rank. */
+typedef void gw_abort_fn(struct gw_lane *lane, uint32_t from, int error, const char *text);
+
+/* Find this rank's address and listen there. Sets comm->control, even if it fails. */
+int gw_control_open(gw_comm *comm, gw_abort_fn *on_abort);
+
+/* Meet the other ranks, start the thread, and wait until this rank's death would be noticed. */
+int gw_control_join(gw_comm *comm);
+
+/* Tell all ranks and lanes that the collectives fail from `from` on. Any thread; never blocks. */
+void gw_control_abort(gw_comm *comm, uint32_t from, int error, const char *text);
+
+/* Say goodbye and end the thread, while the lanes still run. */
+void gw_control_leave(gw_comm *comm);
+
+/* After the lanes are closed. */
+void gw_control_close(gw_comm *comm);
+
+#endif

@@ -1,0 +1,180 @@
+#include <string.h>
+
+#include "engine/control/state.h"
+
+#define RETRY_INTERVAL (20 * GW_MILLISECOND)
+/* For the news of a death to arrive, if that is why a rank is missing. */
+#define NEWS_PATIENCE (100 * GW_MILLISECOND)
+#define MISSING "has closed its communicator or died: nobody listens at its address"
+
+void gw_dial_want(struct gw_control *control, int rank)
+{
+    struct gw_member *member = &control->members[rank];
+    if (member->standing != GW_MEMBER_PRESENT || member->connection ||
+        !gw_list_empty(&member->in_pending))
+        return;
+    member->next_try = 0;
+    member->deadline = gw_now() + control->comm->peer_timeout;
+    gw_list_append(&control->pending, &member->in_pending);
+}
+
+static bool may_share_memory(const struct gw_card *card)
+{
+    return card->driver == GW_DRIVER_AUTO || card->driver == GW_DRIVER_SHM;
+}
+
+static bool dials_locally(const struct gw_control *control, int rank)
+{
+    const struct gw_card *cards = control->meeting.cards;
+    return !control->members[rank].far && may_share_memory(&cards[rank]) &&
+           may_share_memory(&cards[control->comm->rank]);
+}
+
+/* A rank's first neighbours cannot have closed: its gw_open waits for their connections. */
+static bool is_first_neighbour(const struct gw_control *control, int rank)
+{
+    int size = control->comm->size;
+    int distance = (rank - control->comm->rank + size) % size;
+    return distance <= GW_OVERLAY_DEGREE || size - distance <= GW_OVERLAY_DEGREE;
+}
+
+static void find_missing(struct gw_control *control, int rank)
+{
+    struct gw_member *member = &control->members[rank];
+    if (is_first_neighbour(control, rank)) {
+        gw_member_accuse(control, rank, "died while the job was starting, or its address is wrong");
+        return;
+    }
+    member->standing = GW_MEMBER_MISSING;
+    member->next_try = gw_now() + NEWS_PATIENCE;
+    control->overlay_changed = true;
+}
+
+static void dial_failed(struct gw_control *control, int rank, int error)
+{
+    struct gw_member *member = &control->members[rank];
+    member->dial = NULL;
+    member->trouble = error;
+    member->next_try = gw_now() + RETRY_INTERVAL;
+    /* The key is bound to this job, so a stranger at the address means the rank is gone too. */
+    if (error != -ECONNREFUSED && error != -EACCES && error != -EPROTO)
+        return;
+    if (dials_locally(control, rank)) {
+        member->far = true;
+        member->next_try = 0;
+    } else {
+        find_missing(control, rank);
+    }
+}
+
+static void dial(struct gw_control *control, int rank)
+{
+    struct gw_member *member = &control->members[rank];
+    const struct gw_card *card = &control->meeting.cards[rank];
+    union gw_address address =
+        dials_locally(control, rank) ? gw_card_local_address(card) : gw_card_address(card);
+    struct gw_record hello =
+        gw_record_make(GW_RECORD_HELLO, (uint32_t)control->comm->rank, (uint32_t)rank, NULL, 0);
+    int error = gw_connection_dial(&control->connections, &address, &control->address,
+                                   &control->meeting.key, hello, &member->dial);
+    if (error)
+        dial_failed(control, rank, error);
+    else
+        member->dial->rank = rank;
+}
+
+static void give_up(struct gw_control *control, int rank)
+{
+    const gw_comm *comm = control->comm;
+    int trouble = control->members[rank].trouble;
+    union gw_address address = gw_card_address(&control->meeting.cards[rank]);
+    char text[GW_ADDRESS_TEXT_MAX];
+    /* The fault is ours, so the other ranks must not be told that this one is dead. */
+    if (trouble == -EMFILE || trouble == -ENFILE || trouble == -ENOMEM) {
+        gw_fail_system(-trouble, "be dialed");
+        gw_member_lose(control, rank, GW_MEMBER_DEAD, gw_last_error());
+        return;
+    }
+    gw_member_accuse(control, rank,
+                     "is dead: it did not answer rank %d at %s within %g s (%s); check its host "
+                     "and firewall, or raise GW_PEER_TIMEOUT",
+                     comm->rank, gw_address_text(&address, text), gw_seconds(comm->peer_timeout),
+                     trouble ? strerror(-trouble) : "no reply");
+}
+
+uint64_t gw_dial_tend(struct gw_control *control, uint64_t now)
+{
+    uint64_t next = GW_NEVER;
+    GW_LIST_EACH (at, &control->pending) {
+        struct gw_member *member = GW_CONTAINER(at, struct gw_member, in_pending);
+        int rank = (int)(member - control->members);
+        if (member->standing == GW_MEMBER_MISSING) {
+            if (now >= member->next_try)
+                gw_member_lose(control, rank, GW_MEMBER_MISSING, MISSING);
+        } else if (now >= member->deadline) {
+            give_up(control, rank);
+        } else if (!member->dial && now >= member->next_try) {
+            dial(control, rank);
+        }
+        if (!gw_list_empty(&member->in_pending))
+            next = gw_min(next, member->dial ? member->deadline : member->next_try);
+    }
+    return next;
+}
+
+static void establish(struct gw_control *control, struct gw_connection *connection)
+{
+    struct gw_member *member = &control->members[connection->rank];
+    if (member->dial && member->dial != connection)
+        member->dial->ending = true;
+    member->dial = NULL;
+    member->connection = connection;
+    gw_list_remove(&member->in_pending);
+    control->overlay_changed = true;
+    if (member->link_wanted)
+        gw_link_want(control, connection->rank);
+}
+
+static void answer_hello(struct gw_control *control, struct gw_connection *connection)
+{
+    const struct gw_record *hello = &connection->incoming.record;
+    const gw_comm *comm = control->comm;
+    connection->ending = true;
+    if (hello->value != (uint32_t)comm->rank || hello->subject >= (uint32_t)comm->size ||
+        hello->subject == (uint32_t)comm->rank)
+        return;
+    int rank = (int)hello->subject;
+    const struct gw_member *member = &control->members[rank];
+    if (member->standing != GW_MEMBER_PRESENT) {
+        gw_connection_send(connection, gw_record_with_text(GW_RECORD_DEAD, hello->subject, 0,
+                                                           "was given up as dead"));
+    } else if (member->connection || (member->dial && comm->rank < rank)) {
+        gw_connection_send(connection, gw_record_make(GW_RECORD_DUPLICATE, 0, 0, NULL, 0));
+    } else {
+        connection->ending = false;
+        connection->rank = rank;
+        gw_connection_send(connection, gw_record_make(GW_RECORD_WELCOME, 0, 0, NULL, 0));
+        establish(control, connection);
+    }
+}
+
+void gw_dial_receive(struct gw_control *control, struct gw_connection *connection, int result)
+{
+    const struct gw_record *record = &connection->incoming.record;
+    if (connection->rank < 0) {
+        if (result > 0)
+            answer_hello(control, connection);
+        else
+            connection->ending = true;
+        return;
+    }
+    if (result > 0 && record->kind == GW_RECORD_WELCOME) {
+        establish(control, connection);
+        return;
+    }
+    /* After DUPLICATE the other's dial arrives before our next try. */
+    connection->ending = true;
+    dial_failed(control, connection->rank, result > 0 ? 0 : result);
+    if (result > 0 && record->kind == GW_RECORD_DEAD)
+        gw_notice_take(control, record, false);
+}

@@ -1,0 +1,179 @@
+/* Rank 0 collects every rank's card, and sends the table of them back. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/control/connection.h"
+#include "engine/control/key.h"
+#include "engine/control/rendezvous.h"
+
+enum {
+    CARDS_PER_RECORD = GW_RECORD_PAYLOAD_MAX / sizeof(struct gw_card),
+    MISSING_NAMED_MAX = 8,
+};
+
+#define FAREWELL_PATIENCE GW_SECOND
+
+struct host {
+    struct gw_meeting *meeting;
+    int listener;
+    struct gw_list connections;
+    bool *present;
+    int missing;
+    unsigned wrong_keys;
+};
+
+static void name_missing(const struct host *host, char text[GW_RECORD_PAYLOAD_MAX])
+{
+    char names[160] = "";
+    size_t used = 0;
+    int named = 0;
+    for (int rank = 1; rank < host->meeting->comm->size && named < MISSING_NAMED_MAX; rank++)
+        if (!host->present[rank])
+            used += (size_t)snprintf(names + used, sizeof names - used, "%srank %d",
+                                     named++ ? ", " : "", rank);
+    if (host->missing > named)
+        snprintf(names + used, sizeof names - used, " and %d more", host->missing - named);
+    char place[GW_ADDRESS_TEXT_MAX];
+    snprintf(text, GW_RECORD_PAYLOAD_MAX, "%s did not come to %s within GW_CONNECT_TIMEOUT; %s",
+             names, gw_address_text(&host->meeting->place, place),
+             host->wrong_keys ? "somebody came with another key: " GW_KEY_REMEDY
+                              : "check that every rank was started and can reach that address");
+}
+
+static void reject(struct gw_connection *connection, int error, const char *text)
+{
+    gw_connection_send(connection,
+                       gw_record_with_text(GW_RECORD_REJECTED, 0, (uint32_t)-error, text));
+}
+
+static bool admit(struct host *host, struct gw_connection *connection,
+                  const struct gw_record *hello)
+{
+    uint32_t size = (uint32_t)host->meeting->comm->size;
+    char text[GW_RECORD_PAYLOAD_MAX];
+    if (hello->value != size || hello->subject >= size) {
+        snprintf(text, sizeof text, "rank %u has GW_SIZE=%u, but rank 0 has %u; give all the same",
+                 hello->subject, hello->value, size);
+    } else if (host->present[hello->subject]) {
+        snprintf(text, sizeof text,
+                 "two processes claim to be rank %u; give each its own GW_RANK, and each job its "
+                 "own GW_RENDEZVOUS",
+                 hello->subject);
+    } else if (hello->bytes == GW_NONCE_BYTES + sizeof(struct gw_card)) {
+        connection->rank = (int)hello->subject;
+        memcpy(&host->meeting->cards[connection->rank], hello->payload + GW_NONCE_BYTES,
+               sizeof(struct gw_card));
+        host->present[connection->rank] = true;
+        host->missing--;
+        return true;
+    } else {
+        return false;
+    }
+    gw_log(GW_LOG_WARN, "%s", text);
+    reject(connection, -EINVAL, text);
+    return false;
+}
+
+/* Returns whether the connection stays. A guest that fails cannot end the meeting. */
+static bool serve(struct host *host, struct gw_connection *connection)
+{
+    int result;
+    while ((result = gw_connection_receive(connection)) > 0) {
+        const struct gw_record *record = &connection->incoming.record;
+        if (record->kind == GW_RECORD_HELLO && admit(host, connection, record))
+            continue;
+        if (record->kind != GW_RECORD_ENQUIRY)
+            return false;
+        if (host->missing > 0) {
+            char text[GW_RECORD_PAYLOAD_MAX];
+            name_missing(host, text);
+            reject(connection, -ETIMEDOUT, text);
+            return false;
+        }
+    }
+    if (result == -EACCES && host->wrong_keys++ == 0)
+        gw_log(GW_LOG_WARN, "a process came to the rendezvous with another key or job id; %s",
+               GW_KEY_REMEDY);
+    return result == 0;
+}
+
+static void serve_all(struct host *host, const struct gw_watch *watch)
+{
+    size_t nth = 0;
+    uint64_t now = gw_now();
+    GW_LIST_EACH (at, &host->connections) {
+        struct gw_connection *connection = gw_connection_at(at);
+        bool stays = !gw_watch_is_ready(watch, nth++) || serve(host, connection);
+        bool mute = connection->rank < 0 &&
+                    connection->last_heard + host->meeting->comm->peer_timeout < now;
+        if (stays && !mute)
+            continue;
+        if (connection->rank >= 0) {
+            host->present[connection->rank] = false;
+            host->missing++;
+        }
+        gw_connection_free(connection);
+    }
+}
+
+static int collect(struct host *host)
+{
+    struct gw_meeting *meeting = host->meeting;
+    struct gw_watch watch = {0};
+    int error = 0;
+    while (!error && host->missing > 0 && gw_now() < meeting->deadline) {
+        gw_watch_wait(&watch, &host->connections, &host->listener, 1, meeting->deadline);
+        serve_all(host, &watch);
+        int accepted = gw_connection_accept(&host->connections, host->listener, &meeting->key);
+        if (accepted == -EMFILE || accepted == -ENFILE || accepted == -ENOMEM)
+            error = gw_fail_system(-accepted, "hold a connection to every rank at rank 0");
+    }
+    free(watch.fds);
+    if (error || host->missing == 0)
+        return error;
+    char text[GW_RECORD_PAYLOAD_MAX];
+    name_missing(host, text);
+    return gw_fail(-ETIMEDOUT, "%s", text);
+}
+
+static void send_table(const struct gw_meeting *meeting, struct gw_connection *connection)
+{
+    size_t ranks = (size_t)meeting->comm->size;
+    for (size_t first = 0; first < ranks; first += CARDS_PER_RECORD) {
+        size_t bytes = gw_min(CARDS_PER_RECORD, ranks - first) * sizeof(struct gw_card);
+        gw_connection_send(connection, gw_record_make(GW_RECORD_TABLE, (uint32_t)first, 0,
+                                                      meeting->cards + first, bytes));
+    }
+}
+
+int gw_meeting_host(struct gw_meeting *meeting)
+{
+    struct host host = {.meeting = meeting, .missing = meeting->comm->size - 1};
+    gw_list_init(&host.connections);
+    host.listener = gw_address_listen(
+        &meeting->place, "set GW_RENDEZVOUS to an address of rank 0's host and a free port");
+    if (host.listener < 0)
+        return host.listener;
+    host.present = calloc((size_t)meeting->comm->size, sizeof *host.present);
+    if (host.present)
+        host.present[0] = true;
+    int error = host.present ? collect(&host) : gw_fail_system(ENOMEM, "meet the other ranks");
+
+    /* First, so that a quick rank's next gw_open does not find this meeting. */
+    gw_close_fd(host.listener);
+    GW_LIST_EACH (at, &host.connections) {
+        struct gw_connection *connection = gw_connection_at(at);
+        if (connection->rank < 0)
+            gw_connection_free(connection);
+        else if (error)
+            reject(connection, error, gw_last_error());
+        else
+            send_table(meeting, connection);
+    }
+    /* The guests dial us next, and would take a long silence for death. */
+    gw_connections_drain(&host.connections,
+                         gw_now() + gw_min(FAREWELL_PATIENCE, meeting->comm->peer_timeout / 2));
+    free(host.present);
+    return error;
+}

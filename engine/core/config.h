@@ -1,0 +1,22 @@
+/* The values of the settings. */
+#ifndef GW_ENGINE_CORE_CONFIG_H
+#define GW_ENGINE_CORE_CONFIG_H
+
+#include <gradwire/gradwire.h>
+#include <stdbool.h>
+
+struct gw_config {
+    gw_allgather_fn *allgather;
+    void *allgather_context;
+    char *values[]; /* by row of gw_settings; NULL when unset */
+};
+
+/* Copy `config`, which may be NULL, with every setting looked up and checked. */
+int gw_config_resolve(const gw_config *config, gw_config **resolved);
+
+/* These read a resolved config. */
+const char *gw_config_text(const gw_config *config, const char *name);
+double gw_config_number(const gw_config *config, const char *name);
+bool gw_config_is(const gw_config *config, const char *name, const char *value);
+
+#endif

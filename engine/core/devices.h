@@ -1,0 +1,42 @@
+/* The table of drivers, and one rank's devices. */
+#ifndef GW_ENGINE_CORE_DEVICES_H
+#define GW_ENGINE_CORE_DEVICES_H
+
+#include <gradwire/gradwire.h>
+
+#include "drivers/driver.h"
+
+/* In order of preference. The numbers are on the wire. */
+enum gw_driver_id {
+    GW_DRIVER_SHM,
+    GW_DRIVER_VERBS,
+    GW_DRIVER_DPDK,
+    GW_DRIVER_UDP,
+    GW_DRIVER_SELF, /* for a rank's messages to itself; it cannot be named */
+    GW_DRIVERS,
+    GW_DRIVER_AUTO = 255,
+};
+
+/* A driver is opened before any lane is told to use it, and by one thread at a time. */
+struct gw_devices {
+    const gw_config *settings;
+    struct gw_device_config config;
+    const struct gw_driver *drivers[GW_DRIVERS];
+    struct gw_device *opened[GW_DRIVERS];
+};
+
+/* `settings` is resolved, and outlives the devices. */
+void gw_devices_init(struct gw_devices *devices, const gw_config *settings);
+int gw_devices_check(struct gw_devices *devices, enum gw_driver_id id, struct gw_reason *detail);
+/* Does nothing if the device is open. */
+int gw_devices_open(struct gw_devices *devices, enum gw_driver_id id, struct gw_reason *why);
+void gw_devices_close(struct gw_devices *devices);
+
+/* GW_DRIVER_AUTO for any name that is not a driver's. */
+enum gw_driver_id gw_driver_named(const char *name);
+const char *gw_driver_id_name(unsigned id);
+
+/* The drivers that `id` can talk to, as bits by id. */
+unsigned gw_driver_partners(enum gw_driver_id id);
+
+#endif

@@ -1,0 +1,24 @@
+/*
+ * Memory that peers and NICs can read in place. Regions are only ever added, and last until the
+ * communicator has closed and the last allocation is freed. Any thread may call these.
+ */
+#ifndef GW_ENGINE_CORE_POOL_H
+#define GW_ENGINE_CORE_POOL_H
+
+#include "drivers/driver.h"
+
+struct gw_pool;
+
+/* These return NULL with gw_last_error() set. */
+struct gw_pool *gw_pool_open(bool huge_pages);
+void *gw_pool_alloc(struct gw_pool *pool, size_t bytes);
+
+void gw_pool_close(struct gw_pool *pool);
+
+/* False if `memory` is not an allocation of any pool. */
+bool gw_pool_free(void *memory);
+
+/* The region that holds the whole range, or NULL. Takes no lock. */
+const struct gw_region *gw_pool_region(const struct gw_pool *pool, const void *start, size_t bytes);
+
+#endif

@@ -1,0 +1,260 @@
+/* The public calls for neighbour averaging. */
+#include "engine/gossip/gossip.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/collective/collective.h"
+
+enum {
+    SHARDS_IN_FLIGHT = 32,
+    LOOKAHEAD_MIN = 2,
+};
+
+/* What a rank passed to gw_gossip_open. Every rank must have passed the same. */
+struct description {
+    uint64_t count, graph;
+    uint16_t type, codec;
+    int32_t error;
+};
+
+const char *gw_codec_name(size_t index)
+{
+    return gw_codec_at(index) ? gw_codec_at(index)->name : NULL;
+}
+
+const char *gw_simd_name(void)
+{
+    return gw_kernels_name();
+}
+
+static void destroy(gw_gossip *gossip)
+{
+    for (unsigned i = 0; gossip->stripes && i < gossip->stripe_count; i++) {
+        free(gossip->stripes[i].lost);
+        free(gossip->stripes[i].weights);
+    }
+    free(gossip->stripes);
+    gw_graph_free(&gossip->graph);
+    free(gossip);
+}
+
+static int choose_codec(gw_gossip *gossip, const char *name)
+{
+    gossip->codec = name ? gw_codec_named(name) : NULL;
+    if (gossip->codec)
+        return 0;
+    char known[200] = "";
+    for (size_t i = 0, used = 0; gw_codec_name(i) && used < sizeof known; i++)
+        used += (size_t)snprintf(known + used, sizeof known - used, " %s", gw_codec_name(i));
+    return gw_fail(-EINVAL, "there is no codec \"%.80s\"; use one of%s", name ? name : "(null)",
+                   known);
+}
+
+static int make_stripes(gw_gossip *gossip)
+{
+    size_t degree = gossip->graph.degree;
+    unsigned count = gw_lanes_for(gossip->comm, gossip->count * gw_dtype_size(gossip->type));
+    gossip->lookahead =
+        gw_max(LOOKAHEAD_MIN, gw_min(GW_WINDOW / 2, SHARDS_IN_FLIGHT / gw_max(degree, 1)));
+    gossip->stripes = aligned_alloc(GW_APART, count * sizeof *gossip->stripes);
+    bool made = gossip->stripes != NULL;
+    for (; made && gossip->stripe_count < count; gossip->stripe_count++) {
+        struct gw_stripe *stripe = &gossip->stripes[gossip->stripe_count];
+        *stripe = (struct gw_stripe){.lost = calloc(degree + 1, sizeof(bool)),
+                                     .weights = calloc(degree + 1, sizeof(double))};
+        made = stripe->lost && stripe->weights;
+    }
+    return made ? 0 : gw_fail_system(ENOMEM, "open a gossip handle");
+}
+
+static int prepare(gw_gossip *gossip, const char *graph, const char *codec, uint32_t channel)
+{
+    gw_comm *comm = gossip->comm;
+    int error = gw_check_tensor(gossip->type, gossip->count, 1);
+    if (!error && !gw_type_is_float((enum gw_type)gossip->type))
+        error = gw_fail(-EINVAL, "%s cannot be averaged; use f32, f64, bf16 or f16",
+                        gw_type_name(gossip->type));
+    if (!error)
+        error = choose_codec(gossip, codec);
+    if (!error)
+        error = gw_graph_make(&gossip->graph, graph, comm->rank, comm->size);
+    if (!error)
+        error = make_stripes(gossip);
+    if (!error)
+        error = gw_bundle_open(&gossip->bundle, comm, channel, gossip->stripe_count);
+    return error;
+}
+
+static int compare(const struct description *ours, const struct description *theirs, int us,
+                   int them)
+{
+    if (theirs->error)
+        return gw_fail(-EPROTO,
+                       "gw_gossip_open failed on rank %d (%s); its own error has the cause", them,
+                       strerror(abs(theirs->error % 4096)));
+    if (theirs->graph != ours->graph)
+        return gw_fail(
+            -EPROTO, "rank %d and rank %d gave gw_gossip_open different graphs; give all the same",
+            us, them);
+    if (memcmp(ours, theirs, sizeof *ours) == 0)
+        return 0;
+    const char *codec = gw_codec_name(theirs->codec);
+    return gw_fail(
+        -EPROTO,
+        "rank %d gave gw_gossip_open %llu x %s with codec %s, but rank %d gave %llu x %s "
+        "with codec %s; give all the same",
+        us, (unsigned long long)ours->count, gw_type_name(ours->type), gw_codec_name(ours->codec),
+        them, (unsigned long long)theirs->count, gw_type_name(theirs->type),
+        codec ? codec : "unknown");
+}
+
+/* A rank that has failed takes part too, or the others would wait for it. */
+static int agree(const gw_gossip *gossip, struct description *all, int own_error)
+{
+    gw_comm *comm = gossip->comm;
+    struct description ours = {.error = own_error};
+    char own_text[GW_ERROR_TEXT_MAX];
+    snprintf(own_text, sizeof own_text, "%s", gw_last_error());
+    if (!own_error)
+        ours = (struct description){gossip->count, gossip->graph.digest, gossip->type,
+                                    gossip->codec->id, 0};
+    int error = gw_collectives_agree(comm, &ours, all, sizeof ours);
+    if (own_error)
+        return gw_fail(own_error, "%s", own_text);
+    for (int rank = 0; !error && rank < comm->size; rank++)
+        error = compare(&ours, &all[rank], comm->rank, rank);
+    return error;
+}
+
+int gw_gossip_open(gw_comm *comm, const char *graph, const char *codec, size_t count, gw_dtype type,
+                   gw_gossip **gossip)
+{
+    if (!gossip)
+        return gw_fail(-EINVAL, "gw_gossip_open needs a place for the handle, not NULL");
+    *gossip = NULL;
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    gw_gossip *made = calloc(1, sizeof *made);
+    struct description *all = calloc((size_t)comm->size, sizeof *all);
+    if (!made || !all) {
+        free(made);
+        free(all);
+        return gw_fail_system(ENOMEM, "open a gossip handle");
+    }
+    made->comm = comm;
+    made->type = type;
+    made->count = count;
+
+    pthread_mutex_lock(&comm->collectives->lock);
+    error = agree(made, all, prepare(made, graph, codec, ++comm->collectives->last_channel));
+    pthread_mutex_unlock(&comm->collectives->lock);
+    free(all);
+    if (error) {
+        gw_bundle_close(&made->bundle, NULL, 0);
+        destroy(made);
+        return error;
+    }
+    pthread_mutex_lock(&comm->gossips_lock);
+    gw_list_append(&comm->gossips, &made->in_comm);
+    pthread_mutex_unlock(&comm->gossips_lock);
+    *gossip = made;
+    return 0;
+}
+
+static int check(const gw_gossip *gossip)
+{
+    if (!gossip)
+        return gw_fail(-EINVAL, "the gossip handle is NULL; open one with gw_gossip_open");
+    return gw_comm_check(gossip->comm);
+}
+
+static void leave(gw_gossip *gossip)
+{
+    gw_bundle_close(&gossip->bundle, gossip->graph.neighbours, gossip->graph.degree);
+}
+
+int gw_gossip_average(gw_gossip *gossip, void *x)
+{
+    int error = check(gossip);
+    if (error)
+        return error;
+    if (gossip->failure)
+        return gw_fail(gossip->failure, "an earlier round has ended this handle: %s",
+                       gossip->failure_text);
+    if (gossip->count == 0)
+        return 0;
+    if (!x)
+        return gw_fail(-EINVAL, "the tensor of %zu elements is NULL", gossip->count);
+    if (gossip->graph.degree == 0)
+        return 0;
+
+    size_t element_bytes = gw_type_size((enum gw_type)gossip->type);
+    struct gw_job job = {.header = {.operation = GW_OPERATION_AVERAGE,
+                                    .type = (uint8_t)gossip->type,
+                                    .codec = gossip->codec->id,
+                                    .total = gossip->count},
+                         .step = gw_round_step,
+                         .out = x,
+                         .element_bytes = element_bytes,
+                         .shard_elements = GW_PAYLOAD_MAX >> __builtin_ctzl(element_bytes),
+                         .lanes = gossip->stripe_count,
+                         .context = gossip};
+    error = gw_bundle_run(&gossip->bundle, &job);
+    if (error && error != -EDOM) {
+        gossip->failure = error;
+        snprintf(gossip->failure_text, sizeof gossip->failure_text, "%s", gw_last_error());
+        leave(gossip);
+    }
+    return error;
+}
+
+void gw_gossip_close(gw_gossip *gossip)
+{
+    if (!gossip || gossip->comm->fork_depth != gw_fork_depth)
+        return;
+    leave(gossip);
+    pthread_mutex_lock(&gossip->comm->gossips_lock);
+    gw_list_remove(&gossip->in_comm);
+    pthread_mutex_unlock(&gossip->comm->gossips_lock);
+    destroy(gossip);
+}
+
+void gw_gossips_close(gw_comm *comm)
+{
+    for (struct gw_list *node; (node = gw_list_pop(&comm->gossips));)
+        destroy(GW_CONTAINER(node, gw_gossip, in_comm));
+}
+
+int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *weights, size_t capacity)
+{
+    int error = check(gossip);
+    if (error)
+        return error;
+    for (size_t i = 0; i < gossip->graph.degree && i < capacity; i++) {
+        if (ranks)
+            ranks[i] = gossip->graph.neighbours[i];
+        if (weights)
+            weights[i] = gossip->graph.weights[i];
+    }
+    return (int)gossip->graph.degree;
+}
+
+int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity)
+{
+    int error = check(gossip);
+    if (error)
+        return error;
+    size_t count = 0;
+    for (size_t i = 0; i < gossip->graph.degree; i++) {
+        bool lost = false;
+        for (unsigned stripe = 0; stripe < gossip->stripe_count; stripe++)
+            lost |= gossip->stripes[stripe].lost[i];
+        if (lost && ranks && count < capacity)
+            ranks[count] = gossip->graph.neighbours[i];
+        count += lost;
+    }
+    return (int)count;
+}

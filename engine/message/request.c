@@ -1,0 +1,393 @@
+/* The public calls for messages: they check arguments, hand requests to the lane and wait. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/core/progress.h"
+#include "engine/message/mailbox.h"
+#include "engine/message/message.h"
+
+struct gw_requests {
+    pthread_mutex_t lock;
+    struct gw_request *spare, *made;
+};
+
+int gw_requests_open(gw_comm *comm)
+{
+    comm->requests = calloc(1, sizeof *comm->requests);
+    if (!comm->requests)
+        return gw_fail_system(ENOMEM, "open a communicator");
+    pthread_mutex_init(&comm->requests->lock, NULL);
+    return 0;
+}
+
+void gw_requests_close(gw_comm *comm)
+{
+    if (!comm->requests)
+        return;
+    for (struct gw_request *request = comm->requests->made, *next; request; request = next) {
+        next = request->next_made;
+        free(request);
+    }
+    pthread_mutex_destroy(&comm->requests->lock);
+    free(comm->requests);
+}
+
+static struct gw_request *take_request(struct gw_requests *requests)
+{
+    pthread_mutex_lock(&requests->lock);
+    struct gw_request *request = requests->spare;
+    if (request) {
+        requests->spare = request->next_spare;
+    } else if ((request = malloc(sizeof *request))) {
+        request->next_made = requests->made;
+        requests->made = request;
+    }
+    pthread_mutex_unlock(&requests->lock);
+    return request;
+}
+
+static void give_request(struct gw_request *request)
+{
+    struct gw_requests *requests = request->comm->requests;
+    pthread_mutex_lock(&requests->lock);
+    request->next_spare = requests->spare;
+    requests->spare = request;
+    pthread_mutex_unlock(&requests->lock);
+}
+
+/* What the caller asked for. */
+struct order {
+    enum gw_request_kind kind;
+    int peer;
+    uint32_t tag;
+    const void *data;
+    size_t bytes;
+};
+
+static int check(const gw_comm *comm, const struct order *order)
+{
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    bool sending = order->kind == GW_SEND;
+    if ((order->peer < 0 || order->peer >= comm->size) && (sending || order->peer != GW_ANY_PEER))
+        return gw_fail(-EINVAL, "there is no rank %d; this job has ranks 0 to %d", order->peer,
+                       comm->size - 1);
+    if (sending && order->tag == GW_ANY_TAG)
+        return gw_fail(-EINVAL, "the tag 0xffffffff means any tag; send with another");
+    if (!order->data && order->bytes > 0)
+        return gw_fail(-EINVAL, "the buffer of %zu bytes is NULL", order->bytes);
+    if (sending && order->bytes > PTRDIFF_MAX)
+        return gw_fail(-EINVAL, "no buffer has %zu bytes; is the length negative?", order->bytes);
+    return 0;
+}
+
+static void prepare(struct gw_request *request, gw_comm *comm, const struct order *order)
+{
+    request->task.run = order->kind == GW_SEND ? gw_send_start : gw_receive_start;
+    gw_list_init(&request->node);
+    request->comm = comm;
+    request->kind = order->kind;
+    request->rank = order->peer;
+    request->tag = order->tag;
+    request->data = (uint8_t *)order->data;
+    request->bytes = order->bytes;
+    request->look_only = request->cancelled = false;
+    request->stage = GW_QUEUED;
+    request->with = NULL;
+    request->id = 0;
+    request->loan = (struct gw_loan){0};
+    request->letter = NULL;
+    request->error = 0;
+    request->fate = NULL;
+    request->status = (gw_status){order->peer, order->tag, 0, {0}};
+    if (order->kind == GW_SEND)
+        request->status.bytes = order->bytes;
+    atomic_init(&request->awaited, false);
+    atomic_init(&request->moved, 0);
+    atomic_init(&request->done, false);
+}
+
+/* ---- Results ---- */
+
+static const char *describe(const struct gw_request *request, char text[96])
+{
+    char peer[24] = "any rank";
+    char tag[24] = "any tag";
+    if (request->rank != GW_ANY_PEER)
+        snprintf(peer, sizeof peer, "rank %d", request->rank);
+    if (request->tag != GW_ANY_TAG)
+        snprintf(tag, sizeof tag, "tag %u", request->tag);
+    snprintf(text, 96, "%s %s with %s",
+             request->kind == GW_SEND    ? "the send to"
+             : request->kind == GW_PROBE ? "the probe for a message from"
+                                         : "the receive from",
+             peer, tag);
+    return text;
+}
+
+static int timed_out(const struct gw_request *request, uint64_t span)
+{
+    char what[96];
+    return gw_fail(-ETIMEDOUT, "%s did not finish within %g s; check that a matching %s is made%s",
+                   describe(request, what), gw_seconds(span),
+                   request->kind == GW_SEND ? "receive" : "send",
+                   span == request->comm->op_timeout ? ", or raise GW_OP_TIMEOUT" : "");
+}
+
+static int explain(const struct gw_request *request)
+{
+    char what[96];
+    describe(request, what);
+    if (request->error == -ECONNRESET && request->status.peer == GW_ANY_PEER)
+        return gw_fail(-ECONNRESET, "%s failed: every other rank has closed or died%s%s", what,
+                       request->fate ? "; " : "", request->fate ? request->fate : "");
+    switch (request->error) {
+    case -ECONNRESET:
+        return gw_fail(-ECONNRESET, "%s failed: %s", what, request->fate);
+    case -EMSGSIZE:
+        return gw_fail(-EMSGSIZE,
+                       "the message from rank %d with tag %u has %zu bytes, and the buffer only "
+                       "%zu; receive it again with a larger one",
+                       request->status.peer, request->status.tag, request->status.bytes,
+                       request->bytes);
+    case -ECANCELED:
+        return gw_fail(-ECANCELED, "%s was cancelled", what);
+    case -ETIMEDOUT:
+        return gw_fail(-ETIMEDOUT, "%s found none", what);
+    default:
+        return gw_fail(request->error, "%s ran out of memory; give this rank more", what);
+    }
+}
+
+static int result_of(const struct gw_request *request, gw_status *status)
+{
+    if (status)
+        *status = request->status;
+    return request->error ? explain(request) : 0;
+}
+
+static int collect(gw_request **request, gw_status *status)
+{
+    int error = result_of(*request, status);
+    give_request(*request);
+    *request = NULL;
+    return error;
+}
+
+/* ---- Waiting ---- */
+
+static bool wait_for(struct gw_request *request, struct gw_task *task, uint64_t span)
+{
+    return gw_progress_wait(request->comm->lanes[0], task, &request->done,
+                            &(struct gw_timeout){.span = span});
+}
+
+static void cancel_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    struct gw_request *request = argument;
+    if (request->done)
+        return;
+    if (request->kind == GW_SEND)
+        gw_send_cancel(request);
+    else
+        gw_receive_cancel(request);
+}
+
+static void cut_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    struct gw_request *request = argument;
+    if (!request->done)
+        gw_peer_break(request->with->peer,
+                      "a message stalled for twice GW_PEER_TIMEOUT; check the network");
+}
+
+/* The buffer must be the caller's again on return, even if the link has to be cut for it. */
+static void bring_to_an_end(struct gw_request *request)
+{
+    struct gw_lane *lane = request->comm->lanes[0];
+    gw_progress_call(lane, cancel_on_lane, request);
+    uint64_t moved = atomic_load_explicit(&request->moved, memory_order_relaxed);
+    while (!wait_for(request, NULL, 2 * request->comm->peer_timeout)) {
+        uint64_t before = moved;
+        moved = atomic_load_explicit(&request->moved, memory_order_relaxed);
+        if (moved == before)
+            gw_progress_call(lane, cut_on_lane, request);
+    }
+}
+
+static int perform(struct gw_request *request, uint64_t span, gw_status *status)
+{
+    atomic_init(&request->awaited, true);
+    if (!wait_for(request, &request->task, span)) {
+        bring_to_an_end(request);
+        if (request->error == -ECANCELED)
+            return timed_out(request, span);
+    }
+    return result_of(request, status);
+}
+
+static int check_and_perform(gw_comm *comm, const struct order *order, struct gw_request *request,
+                             gw_status *status)
+{
+    int error = check(comm, order);
+    if (error)
+        return error;
+    prepare(request, comm, order);
+    return perform(request, comm->op_timeout, status);
+}
+
+static int span_of(const gw_comm *comm, double timeout, uint64_t *span)
+{
+    if (isnan(timeout))
+        return gw_fail(-EINVAL, "the timeout is not a number; pass seconds, or GW_DEFAULT_TIMEOUT");
+    *span = timeout < 0 ? comm->op_timeout : gw_nanoseconds(timeout);
+    return 0;
+}
+
+/* ---- The public calls ---- */
+
+int gw_send(gw_comm *comm, int peer, uint32_t tag, const void *data, size_t bytes)
+{
+    struct gw_request request;
+    return check_and_perform(comm, &(struct order){GW_SEND, peer, tag, data, bytes}, &request,
+                             NULL);
+}
+
+int gw_recv(gw_comm *comm, int peer, uint32_t tag, void *data, size_t capacity, gw_status *status)
+{
+    struct gw_request request;
+    return check_and_perform(comm, &(struct order){GW_RECEIVE, peer, tag, data, capacity}, &request,
+                             status);
+}
+
+int gw_recv_borrow(gw_comm *comm, int peer, uint32_t tag, const void **data, gw_status *status)
+{
+    if (!data)
+        return gw_fail(-EINVAL, "gw_recv_borrow needs a place for the address, not NULL");
+    struct gw_request request = {0};
+    int error =
+        check_and_perform(comm, &(struct order){GW_BORROW, peer, tag, NULL, 0}, &request, status);
+    *data = error ? NULL : request.data;
+    return error;
+}
+
+static void give_back_on_lane(struct gw_lane *lane, void *argument)
+{
+    const void **data = argument;
+    if (gw_receive_give_back(gw_mailbox_of(lane), *data))
+        *data = NULL;
+}
+
+int gw_release(gw_comm *comm, const void *data)
+{
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    const void *left = data;
+    if (data)
+        gw_progress_call(comm->lanes[0], give_back_on_lane, (void *)&left);
+    if (!data || left)
+        return gw_fail(-EINVAL, "%p is not a borrowed message; release each one once", data);
+    return 0;
+}
+
+int gw_probe(gw_comm *comm, int peer, uint32_t tag, double timeout, gw_status *status)
+{
+    struct order order = {GW_PROBE, peer, tag, NULL, 0};
+    uint64_t span = 0;
+    int error = check(comm, &order);
+    if (error || (error = span_of(comm, timeout, &span)))
+        return error;
+    struct gw_request request;
+    prepare(&request, comm, &order);
+    request.look_only = span == 0;
+    if (request.look_only)
+        gw_progress_nudge(comm->lanes[0]);
+    return perform(&request, request.look_only ? GW_NEVER : span, status);
+}
+
+static int start(gw_comm *comm, const struct order *order, gw_request **request)
+{
+    if (!request)
+        return gw_fail(-EINVAL, "a non-blocking call needs a place for its request, not NULL");
+    *request = NULL;
+    int error = check(comm, order);
+    if (error)
+        return error;
+    *request = take_request(comm->requests);
+    if (!*request)
+        return gw_fail_system(ENOMEM, "make a request");
+    prepare(*request, comm, order);
+    gw_progress_submit(comm->lanes[0], &(*request)->task);
+    return 0;
+}
+
+int gw_isend(gw_comm *comm, int peer, uint32_t tag, const void *data, size_t bytes,
+             gw_request **request)
+{
+    return start(comm, &(struct order){GW_SEND, peer, tag, data, bytes}, request);
+}
+
+int gw_irecv(gw_comm *comm, int peer, uint32_t tag, void *data, size_t capacity,
+             gw_request **request)
+{
+    return start(comm, &(struct order){GW_RECEIVE, peer, tag, data, capacity}, request);
+}
+
+static int check_request(gw_request *const *request)
+{
+    if (!request || !*request)
+        return gw_fail(-EINVAL, "the request is NULL: it has finished, or was never started");
+    return gw_comm_check((*request)->comm);
+}
+
+static bool has_finished(struct gw_request *request)
+{
+    return atomic_load_explicit(&request->done, memory_order_acquire);
+}
+
+int gw_test(gw_request **request, gw_status *status)
+{
+    int error = check_request(request);
+    if (error)
+        return error;
+    if (!has_finished(*request))
+        gw_progress_nudge((*request)->comm->lanes[0]);
+    if (!has_finished(*request))
+        return gw_fail(-EINPROGRESS, "the request has not finished");
+    return collect(request, status);
+}
+
+static void just_turn(struct gw_lane *lane, void *argument)
+{
+    (void)lane, (void)argument;
+}
+
+int gw_wait(gw_request **request, double timeout, gw_status *status)
+{
+    uint64_t span = 0;
+    int error = check_request(request);
+    if (error || (error = span_of((*request)->comm, timeout, &span)))
+        return error;
+    struct gw_request *waited = *request;
+    if (waited->rank == GW_ANY_PEER && timeout < 0 && !has_finished(waited)) {
+        /* A sleeping owner must see this, in case every other rank is gone already. */
+        atomic_store(&waited->awaited, true);
+        gw_progress_call(waited->comm->lanes[0], just_turn, NULL);
+    }
+    return wait_for(waited, NULL, span) ? collect(request, status) : timed_out(waited, span);
+}
+
+int gw_cancel(gw_request **request, gw_status *status)
+{
+    int error = check_request(request);
+    if (error)
+        return error;
+    if (!has_finished(*request))
+        bring_to_an_end(*request);
+    return collect(request, status);
+}
