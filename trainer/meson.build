@@ -1,1 +1,38 @@
-trainer_dep = declare_dependency()
+openblas_dep = dependency('openblas')
+trainer_deps = [
+  gradwire_dep,
+  dependency('zlib'),
+  sodium_dep,
+  math_dep,
+  cc.find_library('dl', required: false),
+]
+
+trainer_lib = static_library(
+  'trainer',
+  'algorithm.c',
+  'allreduce.c',
+  'blas.c',
+  'data_files.c',
+  'dataset.c',
+  'dense.c',
+  'failure.c',
+  'gossip.c',
+  'idx.c',
+  'job.c',
+  'loss.c',
+  'measure.c',
+  'model.c',
+  'sgd.c',
+  'trainer.c',
+  include_directories: root_include,
+  c_args: '-DOPENBLAS_FOLDER="@0@"'.format(
+    openblas_dep.get_variable(pkgconfig: 'libdir', default_value: get_option('prefix') / 'lib'),
+  ),
+  # Only OpenBLAS's header: blas.c loads the library itself.
+  dependencies: [trainer_deps, openblas_dep.partial_dependency(compile_args: true, includes: true)],
+)
+trainer_dep = declare_dependency(
+  link_with: trainer_lib,
+  include_directories: root_include,
+  dependencies: trainer_deps,
+)

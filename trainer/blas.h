@@ -1,0 +1,28 @@
+/* Matrix products on OpenBLAS, on the calling thread alone. */
+#ifndef GW_TRAINER_BLAS_H
+#define GW_TRAINER_BLAS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "trainer/failure.h"
+
+/*
+ * Load OpenBLAS for the rest of the process. This changes the environment, so call it before any
+ * thread starts, and so before gw_open().
+ */
+int blas_load(struct failure *failure);
+
+/* OpenBLAS's name for the kernels in use, such as "Haswell". */
+const char *blas_kernels(void);
+
+struct blas_factor {
+    const float *values; /* row by row, without gaps */
+    bool transposed;
+};
+
+/* out = a b, where out is rows x columns and the sums have `depth` terms. */
+void blas_multiply(float *out, struct blas_factor a, struct blas_factor b, size_t rows,
+                   size_t columns, size_t depth);
+
+#endif

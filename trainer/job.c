@@ -1,0 +1,197 @@
+#include "trainer/job.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+static uint64_t divide_up(uint64_t total, uint64_t part)
+{
+    return (total + part - 1) / part;
+}
+
+/* The plan follows the largest share of the data, so every rank takes the same steps. */
+static void make_plan(struct job *job)
+{
+    const struct train_settings *settings = job->settings;
+    struct train_plan *plan = &job->plan;
+    plan->ranks = gw_size(job->comm);
+    plan->training_samples = job->data.training.total;
+    plan->test_samples = job->data.test.total;
+
+    uint64_t share = divide_up(plan->training_samples, (uint64_t)plan->ranks);
+    plan->batch = settings->batch < share ? settings->batch : share;
+    plan->steps_per_epoch = divide_up(share, plan->batch);
+    plan->steps = settings->epochs * plan->steps_per_epoch;
+    if (settings->step_limit && settings->step_limit < plan->steps)
+        plan->steps = settings->step_limit;
+    plan->epochs = divide_up(plan->steps, plan->steps_per_epoch);
+}
+
+static int make_model(struct job *job)
+{
+    struct model_shape shape = {
+        .features = job->data.features,
+        .classes = job->data.classes,
+        .hidden = job->settings->hidden,
+        .batch = job->plan.batch,
+    };
+    int result = job->settings->model->create(&shape, &job->model, job->failure);
+    if (result < 0)
+        return result;
+    job->plan.layout = job->model->layout;
+    job->plan.parameters = job->model->parameters;
+    return 0;
+}
+
+static int make_learner(struct job *job)
+{
+    const struct train_settings *settings = job->settings;
+    job->learner =
+        (struct learner){.comm = job->comm, .graph = settings->graph, .codec = settings->codec};
+    struct sgd *sgd = &job->learner.sgd;
+    sgd->count = job->model->parameters;
+    sgd->momentum = (float)settings->momentum;
+    sgd->weight_decay = (float)settings->weight_decay;
+    sgd->parameters = gw_alloc(job->comm, sgd->count * sizeof(float));
+    sgd->gradient = gw_alloc(job->comm, sgd->count * sizeof(float));
+    if (!sgd->parameters || !sgd->gradient)
+        return failure_from_library(job->failure, -ENOMEM);
+    sgd->velocity = calloc(sgd->count, sizeof(float));
+    if (!sgd->velocity)
+        return FAIL_NO_MEMORY(job->failure, "the model; use smaller layers");
+
+    struct random random = random_stream(settings->seed, RANDOM_WEIGHTS, 0);
+    job->model->initialise(job->model, sgd->parameters, &random);
+    return 0;
+}
+
+static int make_batches(struct job *job)
+{
+    size_t count = job->data.training.count;
+    job->inputs = malloc(job->plan.batch * job->data.features * sizeof *job->inputs);
+    job->labels = malloc(job->plan.batch);
+    job->order = malloc(count * sizeof *job->order);
+    if (!job->inputs || !job->labels || !job->order)
+        return FAIL_NO_MEMORY(job->failure, "a batch; use a smaller one");
+    for (size_t i = 0; i < count; i++)
+        job->order[i] = (uint32_t)i;
+    job->shuffler = random_stream(job->settings->seed, RANDOM_BATCHES, gw_rank(job->comm));
+    return 0;
+}
+
+static int prepare(struct job *job)
+{
+    if (sodium_init() < 0)
+        return FAIL(job->failure, -EIO, "libsodium cannot start");
+    struct dataset_request request = {
+        .folder = job->settings->data,
+        .training_limit = job->settings->training_limit,
+        .test_limit = job->settings->test_limit,
+        .seed = job->settings->seed,
+        .rank = gw_rank(job->comm),
+        .ranks = gw_size(job->comm),
+    };
+    int result = dataset_load(&job->data, &request, job->failure);
+    if (result < 0)
+        return result;
+    make_plan(job);
+    result = make_model(job);
+    if (result == 0)
+        result = make_learner(job);
+    return result < 0 ? result : make_batches(job);
+}
+
+int job_agree(struct job *job, int result)
+{
+    int32_t ranks = gw_size(job->comm);
+    int32_t first = result < 0 ? gw_rank(job->comm) : ranks;
+    int32_t failures = result < 0;
+    struct {
+        int32_t result;
+        struct failure failure;
+    } news = {result, *job->failure};
+
+    int status = gw_allreduce(job->comm, &first, &first, 1, GW_I32, GW_MIN);
+    if (status == 0 && first == ranks)
+        return 0;
+    if (status == 0)
+        status = gw_allreduce(job->comm, &failures, &failures, 1, GW_I32, GW_SUM);
+    if (status == 0)
+        status = gw_broadcast(job->comm, &news, sizeof news / sizeof(int32_t), GW_I32, first);
+    if (status < 0)
+        return result < 0 ? result : failure_from_library(job->failure, status);
+
+    job->outcome->failed_together = true;
+    news.failure.text[sizeof news.failure.text - 1] = '\0';
+    if (failures == ranks)
+        return FAIL(job->failure, news.result, "%s", news.failure.text);
+    return FAIL(job->failure, news.result, "rank %d: %s", first, news.failure.text);
+}
+
+static double text_digest(const char *text)
+{
+    uint32_t digest[4];
+    crypto_generichash((uint8_t *)digest, sizeof digest, (const uint8_t *)text, strlen(text), NULL,
+                       0);
+    return digest[0];
+}
+
+/* Under a launcher each rank has its own files and flags. A difference would hang or mislead. */
+static int compare_with_first_rank(struct job *job)
+{
+    const struct train_settings *settings = job->settings;
+    const struct {
+        const char *name;
+        double value;
+    } facts[] = {
+        {"training data", job->data.training.checksum},
+        {"test data", job->data.test.checksum},
+        {"model", text_digest(job->plan.layout)},
+        {"algorithm", text_digest(settings->algorithm->name)},
+        {"batch size", (double)job->plan.batch},
+        {"number of steps", (double)job->plan.steps},
+        {"seed", (double)settings->seed},
+        {"learning rate", settings->learning_rate},
+        {"momentum", settings->momentum},
+        {"weight decay", settings->weight_decay},
+    };
+    double first[sizeof facts / sizeof facts[0]];
+    size_t count = sizeof first / sizeof first[0];
+    for (size_t i = 0; i < count; i++)
+        first[i] = facts[i].value;
+    int result = gw_broadcast(job->comm, first, count, GW_F64, 0);
+    if (result < 0)
+        return failure_from_library(job->failure, result);
+
+    for (size_t i = 0; i < count; i++)
+        if (first[i] != facts[i].value)
+            return FAIL(job->failure, -EPROTO,
+                        "not the same %s as on rank 0; give every rank the same flags and files",
+                        facts[i].name);
+    return 0;
+}
+
+int job_open(struct job *job)
+{
+    int (*open_algorithm)(struct learner *) = job->settings->algorithm->open;
+    int result = job_agree(job, prepare(job));
+    if (result == 0)
+        result = job_agree(job, compare_with_first_rank(job));
+    if (result == 0 && open_algorithm)
+        result = job_agree(job, failure_from_library(job->failure, open_algorithm(&job->learner)));
+    return result;
+}
+
+void job_close(struct job *job)
+{
+    gw_gossip_close(job->learner.gossip);
+    gw_free(job->comm, job->learner.sgd.parameters);
+    gw_free(job->comm, job->learner.sgd.gradient);
+    free(job->learner.sgd.velocity);
+    free(job->inputs);
+    free(job->labels);
+    free(job->order);
+    if (job->model)
+        job->model->destroy(job->model);
+    dataset_free(&job->data);
+}

@@ -1,0 +1,52 @@
+/* One rank's state during train(), shared by the files that set it up, step it and measure it. */
+#ifndef GW_TRAINER_JOB_H
+#define GW_TRAINER_JOB_H
+
+#include "trainer/dataset.h"
+#include "trainer/trainer.h"
+
+/* Sums on this rank, for the report. */
+struct tally {
+    double loss; /* in this epoch */
+    double samples;
+    double seconds; /* since the start */
+    uint64_t wire_bytes;
+};
+
+struct job {
+    gw_comm *comm;
+    const struct train_settings *settings;
+    const struct train_observer *observer;
+    struct train_outcome *outcome;
+    struct failure *failure;
+    struct train_plan plan;
+
+    struct dataset data;
+    struct model *model;
+    struct learner learner;
+    float *inputs; /* of one batch */
+    uint8_t *labels;
+
+    uint32_t *order; /* of this rank's training samples, in the present pass over them */
+    size_t position;
+    struct random shuffler;
+
+    uint64_t steps;       /* done so far */
+    uint64_t diverged_at; /* the first step that met a NaN or an infinity here, from 1; or 0 */
+    struct tally tally;
+};
+
+/* Collective. Call job_close() whatever it returns. */
+int job_open(struct job *job);
+void job_close(struct job *job);
+
+/* Collective: if any rank's `result` is a failure, give every rank that of the lowest such rank. */
+int job_agree(struct job *job, int result);
+
+/* Collective: fill in the report for the epoch that has just ended. Overwrites the gradient. */
+int job_measure(struct job *job, struct train_report *report);
+
+/* Collective: hash the parameters of all ranks into the outcome. */
+int job_hash_parameters(struct job *job);
+
+#endif

@@ -1,0 +1,143 @@
+#include "trainer/trainer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "trainer/clock.h"
+#include "trainer/job.h"
+#include "trainer/loss.h"
+
+/* Batches are always full: one that reaches the end of the share goes on into the next pass. */
+static void fill_batch(struct job *job)
+{
+    const struct dataset *data = &job->data;
+    for (size_t i = 0; i < job->plan.batch; i++) {
+        if (job->position == 0)
+            random_shuffle(&job->shuffler, job->order, data->training.count);
+        size_t sample = job->order[job->position];
+        job->position = (job->position + 1) % data->training.count;
+        dataset_inputs(data, &data->training, sample, job->inputs + i * data->features);
+        job->labels[i] = data->training.labels[sample];
+    }
+}
+
+/* Returns the batch's mean loss. */
+static double compute_gradient(struct job *job)
+{
+    struct model *model = job->model;
+    const struct sgd *sgd = &job->learner.sgd;
+    size_t batch = job->plan.batch;
+    fill_batch(job);
+    float *logits = model->forward(model, sgd->parameters, job->inputs, batch);
+    struct score score = loss_cross_entropy(logits, job->labels, batch, job->data.classes);
+    model->backward(model, sgd->parameters, job->inputs, batch, sgd->gradient);
+    job->tally.loss += score.loss;
+    job->tally.samples += (double)batch;
+    return score.loss / (double)batch;
+}
+
+/* Gossip could go on, but nothing could be measured any more: that needs every rank. */
+static int check_neighbours(struct job *job)
+{
+    int lost;
+    if (!job->learner.gossip || gw_gossip_lost(job->learner.gossip, &lost, 1) <= 0)
+        return 0;
+    return FAIL(job->failure, -ECONNRESET,
+                "rank %d lost its neighbour, rank %d, in step %" PRIu64
+                "; look for the cause in that rank's messages and on its host",
+                gw_rank(job->comm), lost, job->steps);
+}
+
+/* A rank that has diverged stops computing, but serves the others until the epoch ends. */
+static int take_step(struct job *job)
+{
+    double loss = job->diverged_at ? NAN : compute_gradient(job);
+    job->learner.sgd.learning_rate =
+        (float)(job->settings->learning_rate * sgd_schedule(job->steps, job->plan.steps));
+    int result = job->settings->algorithm->step(&job->learner);
+    if (result < 0 && result != -EDOM)
+        return failure_from_library(job->failure, result);
+
+    job->steps++;
+    if (!job->diverged_at && (result == -EDOM || !isfinite(loss)))
+        job->diverged_at = job->steps;
+    job->observer->stepped(job->observer->context, job->steps, loss);
+    return check_neighbours(job);
+}
+
+static uint64_t wire_bytes_sent(const gw_comm *comm)
+{
+    uint64_t bytes = 0;
+    gw_counter(comm, "wire_bytes_sent", &bytes);
+    return bytes;
+}
+
+static int take_steps(struct job *job, uint64_t until)
+{
+    job->tally.loss = job->tally.samples = 0;
+    uint64_t bytes_before = wire_bytes_sent(job->comm);
+    double start = clock_seconds();
+    int result = 0;
+    while (result == 0 && job->steps < until)
+        result = take_step(job);
+    job->tally.seconds += clock_seconds() - start;
+    job->tally.wire_bytes += wire_bytes_sent(job->comm) - bytes_before;
+    return result;
+}
+
+/* Collective. The report shows a divergence in the very last update, which no loss has seen. */
+static int check_divergence(struct job *job, const struct train_report *report)
+{
+    bool finite = isfinite(report->test_loss) && isfinite(report->distance);
+    int64_t step = finite ? INT64_MAX : (int64_t)job->steps;
+    if (job->diverged_at)
+        step = (int64_t)job->diverged_at;
+    int result = gw_allreduce(job->comm, &step, &step, 1, GW_I64, GW_MIN);
+    if (result < 0 || step == INT64_MAX)
+        return failure_from_library(job->failure, result);
+
+    job->outcome->failed_together = true;
+    return FAIL(job->failure, -EDOM,
+                "the training diverged in step %" PRId64 " of %" PRIu64
+                ": the loss or the parameters overflowed; lower --learning-rate (now %g) or "
+                "--momentum (now %g)",
+                step, job->plan.steps, job->settings->learning_rate, job->settings->momentum);
+}
+
+static int run_epoch(struct job *job, uint64_t epoch)
+{
+    uint64_t until = epoch < job->plan.epochs ? epoch * job->plan.steps_per_epoch : job->plan.steps;
+    struct train_report report = {.epoch = epoch};
+    int result = take_steps(job, until);
+    if (result == 0)
+        result = job_measure(job, &report);
+    if (result == 0)
+        result = check_divergence(job, &report);
+    if (result < 0)
+        return result;
+    job->outcome->last = report;
+    job->observer->epoch_ended(job->observer->context, &report);
+    return 0;
+}
+
+int train(gw_comm *comm, const struct train_settings *settings,
+          const struct train_observer *observer, struct train_outcome *outcome)
+{
+    *outcome = (struct train_outcome){0};
+    struct job job = {
+        .comm = comm,
+        .settings = settings,
+        .observer = observer,
+        .outcome = outcome,
+        .failure = &outcome->failure,
+    };
+    int result = job_open(&job);
+    if (result == 0)
+        observer->started(observer->context, &job.plan);
+    for (uint64_t epoch = 1; result == 0 && epoch <= job.plan.epochs; epoch++)
+        result = run_epoch(&job, epoch);
+    if (result == 0)
+        result = job_hash_parameters(&job);
+    job_close(&job);
+    return result;
+}

@@ -1,0 +1,71 @@
+/* Trains a classifier on all ranks of a job. It prints nothing: an observer hears what happens. */
+#ifndef GW_TRAINER_TRAINER_H
+#define GW_TRAINER_TRAINER_H
+
+#include <gradwire/gradwire.h>
+
+#include "trainer/algorithm.h"
+#include "trainer/failure.h"
+#include "trainer/model.h"
+
+/* The same on every rank, except that the paths in `data` and `graph` may differ. */
+struct train_settings {
+    const char *data;
+    const struct model_kind *model;
+    struct hidden_layers hidden;
+    const struct algorithm *algorithm;
+    const char *graph, *codec; /* NULL for an algorithm without neighbours */
+    uint64_t epochs;
+    uint64_t batch; /* per rank */
+    uint64_t seed;
+    uint64_t step_limit, training_limit, test_limit; /* 0 for none */
+    double learning_rate, momentum, weight_decay;
+};
+
+/* What the settings come to on these data and ranks. */
+struct train_plan {
+    int ranks;
+    const char *layout;
+    size_t parameters;
+    size_t training_samples, test_samples;
+    size_t batch;
+    uint64_t epochs, steps_per_epoch, steps;
+};
+
+/* The state of the whole job after an epoch, the same on every rank. */
+struct train_report {
+    uint64_t epoch, steps;
+    double train_loss;               /* over this epoch's batches */
+    double test_loss, test_accuracy; /* of the ranks' mean model */
+    double distance;                 /* from that model, as a root mean square over the ranks */
+    /* Since the start, and for the training steps alone: */
+    uint64_t wire_bytes;
+    double seconds;
+    double communication_share;
+};
+
+struct train_outcome {
+    struct train_report last; /* zero until an epoch has ended */
+    char parameter_hash[33];
+    bool failed_together; /* every rank has the same failure, and collectives still work */
+    struct failure failure;
+};
+
+/* Called on every rank. What the pointers lead to lasts until the call returns. */
+struct train_observer {
+    void *context;
+    void (*started)(void *context, const struct train_plan *plan);
+    void (*stepped)(void *context, uint64_t steps, double batch_loss);
+    void (*epoch_ended)(void *context, const struct train_report *report);
+};
+
+/*
+ * Every rank calls this, after blas_load().
+ *
+ * @retval -EDOM       The training diverged.
+ * @retval -ECONNRESET A rank was lost.
+ */
+int train(gw_comm *comm, const struct train_settings *settings,
+          const struct train_observer *observer, struct train_outcome *outcome);
+
+#endif
