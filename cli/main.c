@@ -9,6 +9,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"run", cli_run, "Start a program as the ranks of a job on this host"},
+    {"train", cli_train, "Train a classifier with decentralized or allreduce SGD"},
 };
 
 enum {

@@ -10,6 +10,11 @@ cli_sources = files(
   'launch/spawn.c',
   'main.c',
   'run.c',
+  'train.c',
+  'train_json.c',
+  'train_options.c',
+  'train_progress.c',
+  'train_text.c',
   'usage.c',
 )
 cli_deps = [

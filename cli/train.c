@@ -1,0 +1,124 @@
+/* `gradwire train`. Rank 0 speaks for the job; another rank only says what it alone knows. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/train_format.h"
+#include "cli/train_options.h"
+#include "cli/train_progress.h"
+#include "trainer/blas.h"
+
+struct screen {
+    const struct train_options *options;
+    const struct train_format *format;
+    struct progress progress;
+    int rank;
+};
+
+static void on_started(void *context, const struct train_plan *plan)
+{
+    struct screen *screen = context;
+    if (screen->rank != 0)
+        return;
+    if (screen->options->graph_or_codec_unused)
+        fprintf(stderr, "gradwire train: --graph and --codec have no effect on --algorithm %s\n",
+                screen->options->settings.algorithm->name);
+    screen->format->start(&screen->options->settings, plan);
+    progress_start(&screen->progress, plan);
+}
+
+static void on_stepped(void *context, uint64_t steps, double batch_loss)
+{
+    struct screen *screen = context;
+    progress_step(&screen->progress, steps, batch_loss);
+}
+
+static void on_epoch_ended(void *context, const struct train_report *report)
+{
+    struct screen *screen = context;
+    progress_erase(&screen->progress);
+    if (screen->rank == 0)
+        screen->format->epoch(report);
+}
+
+static void show_failure(struct screen *screen, const struct train_outcome *outcome, int result)
+{
+    progress_erase(&screen->progress);
+    fprintf(stderr, "gradwire train: %s\n", outcome->failure.text);
+    if (screen->format->error)
+        screen->format->error(outcome, result == -EDOM);
+}
+
+/* The drivers that carried this rank's traffic, such as "shm" or "shm+verbs". */
+static void name_drivers(const gw_comm *comm, char *names, size_t capacity)
+{
+    snprintf(names, capacity, "none");
+    size_t used = 0;
+    for (int peer = 0; peer < gw_size(comm) && used < capacity; peer++) {
+        const char *name = peer == gw_rank(comm) ? NULL : gw_peer_driver(comm, peer);
+        if (name && !(used && strstr(names, name)))
+            used += (size_t)snprintf(names + used, capacity - used, "%s%s", used ? "+" : "", name);
+    }
+}
+
+static int train_and_show(gw_comm *comm, struct screen *screen, struct train_outcome *outcome)
+{
+    struct train_observer observer = {
+        .context = screen,
+        .started = on_started,
+        .stepped = on_stepped,
+        .epoch_ended = on_epoch_ended,
+    };
+    screen->rank = gw_rank(comm);
+    int result = train(comm, &screen->options->settings, &observer, outcome);
+    if (result < 0 && (screen->rank == 0 || !outcome->failed_together))
+        show_failure(screen, outcome, result);
+    /* A launcher ends the job when its first rank fails, which must not silence rank 0. */
+    if (outcome->failed_together)
+        gw_barrier(comm);
+    return result;
+}
+
+static int run_rank(const struct train_options *options)
+{
+    struct screen screen = {
+        .options = options,
+        .format = options->json ? &train_json_format : &train_text_format,
+    };
+    /* Ranks share standard output, so each line leaves in one write. */
+    static char line_buffer[1 << 15];
+    setvbuf(stdout, line_buffer, _IOLBF, sizeof line_buffer);
+
+    struct train_outcome outcome = {0};
+    gw_comm *comm = NULL;
+    int result = blas_load(&outcome.failure);
+    if (result == 0)
+        result = failure_from_library(&outcome.failure, gw_open(NULL, &comm));
+    if (result < 0) {
+        show_failure(&screen, &outcome, result);
+        return CLI_FAILED;
+    }
+
+    result = train_and_show(comm, &screen, &outcome);
+    if (result == 0 && screen.rank == 0) {
+        char drivers[64];
+        name_drivers(comm, drivers, sizeof drivers);
+        screen.format->result(&outcome, drivers);
+    }
+    /* A rank that missed something of ours fails by itself. */
+    gw_close(comm);
+    return result < 0 ? CLI_FAILED : 0;
+}
+
+int cli_train(int argc, char **argv)
+{
+    struct train_options options;
+    if (!train_options_read(argc, argv, &options))
+        return CLI_BAD_USAGE;
+    if (options.help) {
+        train_options_help();
+        return 0;
+    }
+    int status;
+    return launch_self(&options.launch, argc, argv, &status) ? status : run_rank(&options);
+}

@@ -1,0 +1,270 @@
+#include "cli/train_options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/usage.h"
+#include "trainer/data_files.h"
+
+#define COMMAND "train"
+
+static const char help[] =
+    "Usage: gradwire train [-n N] [OPTION...]\n\n"
+    "Train a classifier on N ranks of this host, or without -n as a rank of a launcher's job.\n\n"
+    "  -n, --ranks N          Start N ranks\n"
+    "      --driver NAME      Set GW_DRIVER. Without GW_DPDK_PORT, dpdk gets a virtual network\n"
+    "      --data DIR         IDX files (default " DATA_DEFAULT_FOLDER ")\n"
+    "      --model NAME       mlp (default) or softmax\n"
+    "      --hidden W,W,...   The widths of the mlp's hidden layers (default 256,128,100)\n"
+    "      --algorithm NAME   gossip (default) or allreduce\n"
+    "      --graph GRAPH      For gossip: ring (default), full or file:PATH\n"
+    "      --codec CODEC      For gossip: none (default), bf16, fp16 or int8\n"
+    "      --epochs E         Passes over the training data (default 10)\n"
+    "      --batch B          Samples per step on each rank (default 64)\n"
+    "      --learning-rate R  The schedule's peak (default 0.05 for mlp and 0.02 for softmax,\n"
+    "                         and less in proportion for a batch below 64)\n"
+    "      --momentum M       From 0 to below 1 (default 0.9)\n"
+    "      --weight-decay D   From 0 to below 1 (default 0.0005)\n"
+    "      --seed S           For the first weights and the order of samples (default 1)\n"
+    "      --steps N          Take N steps at most\n"
+    "      --train-samples N  Use only the first N training samples\n"
+    "      --test-samples N   Use only the first N test samples\n"
+    "      --json             Write JSON Lines to standard output\n"
+    "  -h, --help             Show this help\n";
+
+static const struct train_settings defaults = {
+    .data = DATA_DEFAULT_FOLDER,
+    .epochs = 10,
+    .batch = 64,
+    .seed = 1,
+    .learning_rate = NAN, /* the model's */
+    .momentum = 0.9,
+    .weight_decay = 0.0005,
+};
+
+enum {
+    EPOCHS_MAX = 1000000,
+    BATCH_MAX = 1 << 20,
+    WIDTH_MAX = 1 << 20,
+    LEARNING_RATE_MAX = 1000000,
+};
+
+enum {
+    OPTION_DRIVER = 256,
+    OPTION_DATA,
+    OPTION_MODEL,
+    OPTION_HIDDEN,
+    OPTION_ALGORITHM,
+    OPTION_GRAPH,
+    OPTION_CODEC,
+    OPTION_EPOCHS,
+    OPTION_BATCH,
+    OPTION_LEARNING_RATE,
+    OPTION_MOMENTUM,
+    OPTION_WEIGHT_DECAY,
+    OPTION_SEED,
+    OPTION_STEPS,
+    OPTION_TRAIN_SAMPLES,
+    OPTION_TEST_SAMPLES,
+    OPTION_JSON,
+};
+
+static const struct option long_options[] = {
+    {"ranks", required_argument, NULL, 'n'},
+    {"driver", required_argument, NULL, OPTION_DRIVER},
+    {"data", required_argument, NULL, OPTION_DATA},
+    {"model", required_argument, NULL, OPTION_MODEL},
+    {"hidden", required_argument, NULL, OPTION_HIDDEN},
+    {"algorithm", required_argument, NULL, OPTION_ALGORITHM},
+    {"graph", required_argument, NULL, OPTION_GRAPH},
+    {"codec", required_argument, NULL, OPTION_CODEC},
+    {"epochs", required_argument, NULL, OPTION_EPOCHS},
+    {"batch", required_argument, NULL, OPTION_BATCH},
+    {"batch-size", required_argument, NULL, OPTION_BATCH},
+    {"learning-rate", required_argument, NULL, OPTION_LEARNING_RATE},
+    {"lr", required_argument, NULL, OPTION_LEARNING_RATE},
+    {"momentum", required_argument, NULL, OPTION_MOMENTUM},
+    {"weight-decay", required_argument, NULL, OPTION_WEIGHT_DECAY},
+    {"seed", required_argument, NULL, OPTION_SEED},
+    {"steps", required_argument, NULL, OPTION_STEPS},
+    {"train-samples", required_argument, NULL, OPTION_TRAIN_SAMPLES},
+    {"test-samples", required_argument, NULL, OPTION_TEST_SAMPLES},
+    {"json", no_argument, NULL, OPTION_JSON},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+void train_options_help(void)
+{
+    fputs(help, stdout);
+}
+
+static struct usage_value given(const char *option)
+{
+    return (struct usage_value){COMMAND, option, optarg};
+}
+
+static bool take_count(const char *option, int least, int most, uint64_t *count)
+{
+    int value;
+    if (!usage_integer(given(option), least, most, &value))
+        return false;
+    *count = (uint64_t)value;
+    return true;
+}
+
+static bool take_real(const char *option, int limit, double *value)
+{
+    char *end;
+    *value = strtod(optarg, &end);
+    if (end == optarg || *end || !(*value >= 0 && *value < limit))
+        return usage_error(COMMAND, "%s takes a number from 0 to below %d, such as 0.05, not '%s'",
+                           option, limit, optarg);
+    return true;
+}
+
+static bool take_hidden(struct hidden_layers *hidden)
+{
+    hidden->count = 0;
+    for (char *next = optarg; isdigit((unsigned char)*next); next++) {
+        unsigned long width = strtoul(next, &next, 10);
+        if (width < 1 || width > WIDTH_MAX || hidden->count == MODEL_HIDDEN_MAX)
+            break;
+        hidden->widths[hidden->count++] = width;
+        if (*next == '\0')
+            return true;
+        if (*next != ',' && *next != '-')
+            break;
+    }
+    return usage_error(COMMAND,
+                       "--hidden takes up to %d widths from 1 to %d, such as 256,128, not '%s'",
+                       MODEL_HIDDEN_MAX, WIDTH_MAX, optarg);
+}
+
+static const char *model_name_at(size_t index)
+{
+    return model_kind_at(index) ? model_kind_at(index)->name : NULL;
+}
+
+static const char *algorithm_name_at(size_t index)
+{
+    return algorithm_at(index) ? algorithm_at(index)->name : NULL;
+}
+
+static bool take_choice(int option, struct train_settings *settings)
+{
+    size_t index = 0;
+    bool known;
+    if (option == OPTION_MODEL) {
+        known = usage_choice(given("--model"), model_name_at, &index);
+        settings->model = model_kind_at(index);
+    } else {
+        known = usage_choice(given("--algorithm"), algorithm_name_at, &index);
+        settings->algorithm = algorithm_at(index);
+    }
+    return known;
+}
+
+/* The library judges drivers, graphs and codecs. */
+static bool take_option(int option, char **argv, struct train_options *options)
+{
+    struct train_settings *settings = &options->settings;
+    switch (option) {
+    case 'h':
+        options->help = true;
+        return true;
+    case 'n':
+        return usage_integer(given("-n"), 1, LAUNCH_RANKS_MAX, &options->launch.ranks);
+    case OPTION_DRIVER:
+        options->launch.driver = optarg;
+        return true;
+    case OPTION_DATA:
+        settings->data = optarg;
+        return true;
+    case OPTION_MODEL:
+    case OPTION_ALGORITHM:
+        return take_choice(option, settings);
+    case OPTION_HIDDEN:
+        return take_hidden(&settings->hidden);
+    case OPTION_GRAPH:
+        settings->graph = optarg;
+        return true;
+    case OPTION_CODEC:
+        settings->codec = optarg;
+        return true;
+    case OPTION_EPOCHS:
+        return take_count("--epochs", 1, EPOCHS_MAX, &settings->epochs);
+    case OPTION_BATCH:
+        return take_count("--batch", 1, BATCH_MAX, &settings->batch);
+    case OPTION_LEARNING_RATE:
+        return take_real("--learning-rate", LEARNING_RATE_MAX, &settings->learning_rate);
+    case OPTION_MOMENTUM:
+        return take_real("--momentum", 1, &settings->momentum);
+    case OPTION_WEIGHT_DECAY:
+        return take_real("--weight-decay", 1, &settings->weight_decay);
+    case OPTION_SEED:
+        return take_count("--seed", 0, INT_MAX, &settings->seed);
+    case OPTION_STEPS:
+        return take_count("--steps", 1, INT_MAX, &settings->step_limit);
+    case OPTION_TRAIN_SAMPLES:
+        return take_count("--train-samples", 1, INT_MAX, &settings->training_limit);
+    case OPTION_TEST_SAMPLES:
+        return take_count("--test-samples", 1, INT_MAX, &settings->test_limit);
+    case OPTION_JSON:
+        options->json = true;
+        return true;
+    default:
+        return usage_bad_option(COMMAND, option, argv);
+    }
+}
+
+static bool complete_model(struct train_settings *settings)
+{
+    const struct model_kind *model = settings->model;
+    if (settings->hidden.count > 0 && model->hidden.count == 0)
+        return usage_error(COMMAND, "--model %s has no hidden layers, so leave out --hidden",
+                           model->name);
+    if (settings->hidden.count == 0)
+        settings->hidden = model->hidden;
+    /* A small batch's noise, at the full rate, would switch the hidden units off for good. */
+    double batch_share = fmin(1, (double)settings->batch / (double)defaults.batch);
+    if (isnan(settings->learning_rate))
+        settings->learning_rate = model->learning_rate * batch_share;
+    return true;
+}
+
+/* So that one command line can be tried with every algorithm, unused flags only get a note. */
+static void complete_algorithm(struct train_options *options)
+{
+    struct train_settings *settings = &options->settings;
+    if (settings->algorithm->has_neighbours) {
+        settings->graph = settings->graph ? settings->graph : "ring";
+        settings->codec = settings->codec ? settings->codec : "none";
+    } else {
+        options->graph_or_codec_unused = settings->graph || settings->codec;
+        settings->graph = settings->codec = NULL;
+    }
+}
+
+bool train_options_read(int argc, char **argv, struct train_options *options)
+{
+    *options = (struct train_options){.settings = defaults};
+    options->settings.model = model_kind_at(0);
+    options->settings.algorithm = algorithm_at(0);
+    int option;
+    while ((option = getopt_long(argc, argv, "+:n:h", long_options, NULL)) != -1) {
+        if (!take_option(option, argv, options))
+            return false;
+        if (options->help)
+            return true;
+    }
+    if (optind < argc)
+        return usage_error(COMMAND, "'%s' is not an option; a data folder goes after --data",
+                           argv[optind]);
+    complete_algorithm(options);
+    return complete_model(&options->settings);
+}

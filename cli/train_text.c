@@ -1,0 +1,58 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/train_format.h"
+#include "trainer/blas.h"
+
+struct size_text {
+    char text[24];
+};
+
+static struct size_text size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+    double value = (double)bytes;
+    size_t unit = 0;
+    for (; value >= 999.995; unit++)
+        value /= 1000;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%.*f %s", unit ? 2 : 0, value, units[unit]);
+    return size;
+}
+
+static void print_start(const struct train_settings *settings, const struct train_plan *plan)
+{
+    printf("model      %s %s, %zu parameters\n", settings->model->name, plan->layout,
+           plan->parameters);
+    printf("data       %zu training and %zu test samples\n", plan->training_samples,
+           plan->test_samples);
+    printf("algorithm  %s on %d rank%s", settings->algorithm->name, plan->ranks,
+           plan->ranks == 1 ? "" : "s");
+    if (settings->graph)
+        printf(", graph %s, codec %s", settings->graph, settings->codec);
+    printf("\nsteps      %" PRIu64 ", batch %zu per rank, learning rate %g, momentum %g\n\n",
+           plan->steps, plan->batch, settings->learning_rate, settings->momentum);
+    puts("epoch  train loss  test loss  accuracy  distance  wire bytes  communicating  seconds");
+}
+
+static void print_epoch(const struct train_report *report)
+{
+    printf("%5" PRIu64 "  %10.4f  %9.4f  %7.2f%%  %8.2e  %10s  %12.0f%%  %7.1f\n", report->epoch,
+           report->train_loss, report->test_loss, 100 * report->test_accuracy, report->distance,
+           size_text(report->wire_bytes).text, 100 * report->communication_share, report->seconds);
+}
+
+static void print_result(const struct train_outcome *outcome, const char *driver)
+{
+    const struct train_report *last = &outcome->last;
+    printf("\ndriver %s, BLAS kernels %s, parameter hash %s\n", driver, blas_kernels(),
+           outcome->parameter_hash);
+    printf("test accuracy %.2f%% after %.1f s of training and %s on the wire\n",
+           100 * last->test_accuracy, last->seconds, size_text(last->wire_bytes).text);
+}
+
+const struct train_format train_text_format = {
+    .start = print_start,
+    .epoch = print_epoch,
+    .result = print_result,
+};
