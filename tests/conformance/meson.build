@@ -1,0 +1,71 @@
+conformance = executable(
+  'conformance',
+  files(
+    'arguments.c',
+    'collectives.c',
+    'concurrency.c',
+    'failures.c',
+    'gossip.c',
+    'gossip_faults.c',
+    'guest.c',
+    'lifecycle.c',
+    'main.c',
+    'messages.c',
+    'pressure.c',
+    'requests.c',
+  ),
+  c_args: [
+    '-DGRADWIRE_COMMAND="@0@"'.format(meson.project_build_root() / 'gradwire'),
+    '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
+  ],
+  dependencies: [test_support_dep, cmocka_dep],
+)
+
+sanitized = get_option('b_sanitize') != 'none'
+pace = sanitized ? ['--scale', '8', '--patience', '2'] : []
+# Runs that repeat a driver in another arrangement need not repeat its largest sizes.
+brisk_pace = sanitized ? pace : ['--scale', '4']
+few_ranks = ['--max-ranks', '17']
+
+conformance_runs = {
+  'shm': {'args': [few_ranks, pace]},
+  'shm-96-ranks': {'args': ['gossip_file_regular_96', pace], 'suites': ['slow']},
+  'shm-threads': {'args': ['--mode=mixed', few_ranks, brisk_pace], 'suites': ['tsan']},
+  'shm-2-lanes': {
+    'args': ['--mode=threads', few_ranks, brisk_pace],
+    'env': ['GW_LANES=2'],
+    'suites': ['tsan'],
+  },
+  'shm-poller': {'args': [few_ranks, brisk_pace], 'env': ['GW_PROGRESS=threads']},
+  'udp': {'args': ['--driver=udp', few_ranks, brisk_pace]},
+}
+if 'dpdk' in driver_modules
+  conformance_runs += {'dpdk': {'args': ['--driver=dpdk', few_ranks, brisk_pace]}}
+endif
+if 'verbs' in driver_modules
+  # Starting a process is slow in the emulated guest, so ranks are threads wherever they can be.
+  conformance_runs += {
+    'verbs': {
+      'program': vm,
+      'args': [
+        ['--timeout', '850', conformance],
+        ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4', few_ranks],
+      ],
+      'suites': ['vm'],
+    },
+  }
+endif
+
+foreach name, run : conformance_runs
+  test(
+    'conformance-' + name,
+    run.get('program', conformance),
+    args: run['args'],
+    env: run.get('env', []),
+    suite: ['conformance'] + run.get('suites', []),
+    depends: [gradwire_command, module_targets],
+    # A job wants every core, and some cases have timeouts of a second.
+    is_parallel: false,
+    timeout: 900,
+  )
+endforeach

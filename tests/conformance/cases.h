@@ -1,0 +1,28 @@
+/* The tables of cases, one per file. */
+#ifndef GW_TESTS_CONFORMANCE_CASES_H
+#define GW_TESTS_CONFORMANCE_CASES_H
+
+#include "tests/support/case.h"
+
+/* Sizes at which the library changes its ways. The cases aim at both sides of each. */
+#define NEVER_WAITS_BYTES ((size_t)1 << 10)
+#define EAGER_BYTES ((size_t)16 << 10)
+#define SLOT_BYTES ((size_t)64 << 10)
+#define FIRST_POOL_BYTES ((size_t)4 << 20)
+#define BUDGET_BYTES ((size_t)16 << 20)
+/* A message that needs several slots, and so its receiver's consent. */
+#define LARGE_BYTES (3 * SLOT_BYTES + 7)
+
+extern const struct test_case argument_cases[];
+extern const struct test_case collective_cases[];
+extern const struct test_case concurrency_cases[];
+extern const struct test_case failure_cases[];
+extern const struct test_case gossip_cases[];
+extern const struct test_case gossip_fault_cases[];
+extern const struct test_case guest_cases[];
+extern const struct test_case lifecycle_cases[];
+extern const struct test_case message_cases[];
+extern const struct test_case pressure_cases[];
+extern const struct test_case request_cases[];
+
+#endif

@@ -1,0 +1,19 @@
+test_support_lib = static_library(
+  'test_support',
+  files(
+    'averaging.c',
+    'board.c',
+    'buffer.c',
+    'check.c',
+    'job.c',
+    'numbers.c',
+    'rank.c',
+    'reduction.c',
+  ),
+  include_directories: [root_include, public_include],
+)
+test_support_dep = declare_dependency(
+  link_with: test_support_lib,
+  include_directories: root_include,
+  dependencies: [gradwire_dep, threads_dep, math_dep],
+)
