@@ -1,0 +1,4 @@
+example_programs = {}
+foreach name : ['average', 'messages']
+  example_programs += {name: executable(name, name + '.c', dependencies: gradwire_dep)}
+endforeach

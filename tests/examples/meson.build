@@ -1,0 +1,7 @@
+test(
+  'examples',
+  find_program('examples.sh'),
+  args: [gradwire_command, example_programs['messages'], example_programs['average']],
+  suite: 'examples',
+  timeout: 120,
+)
