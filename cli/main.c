@@ -1,3 +1,4 @@
+#include <gradwire/gradwire.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -10,6 +11,8 @@ static const struct command {
 } commands[] = {
     {"run", cli_run, "Start a program as the ranks of a job on this host"},
     {"train", cli_train, "Train a classifier with decentralized or allreduce SGD"},
+    {"info", cli_info, "Show what can run on this host, and every setting"},
+    {"bench", cli_bench, "Time and check an operation over a sweep of sizes"},
 };
 
 enum {
@@ -43,7 +46,7 @@ static int dispatch(int argc, char **argv)
         return CLI_BAD_USAGE;
     }
     if (strcmp(argv[1], "--version") == 0) {
-        puts("gradwire " GW_VERSION);
+        printf("gradwire %s\n", gw_version());
         return 0;
     }
     if (strcmp(argv[1], "help") == 0 && argc > 2)

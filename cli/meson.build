@@ -1,5 +1,9 @@
 cli_sources = files(
+  'bench.c',
   'cores.c',
+  'info/host.c',
+  'info/info.c',
+  'info/library.c',
   'launch/bridge.c',
   'launch/descendants.c',
   'launch/dpdk_network.c',
@@ -18,7 +22,6 @@ cli_sources = files(
   'usage.c',
 )
 cli_deps = [
-  declare_dependency(compile_args: '-DGW_VERSION="@0@"'.format(meson.project_version())),
   jansson_dep,
   math_dep,
   sodium_dep,

@@ -5,6 +5,7 @@
 #include "cli/launch.h"
 
 #include <errno.h>
+#include <gradwire/gradwire.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -91,8 +92,21 @@ static void choose_driver(const struct launch_options *options)
         setenv("GW_DRIVER", options->driver, 1);
 }
 
+/* Says once what every rank would say. */
+static bool driver_is_known(const char *driver)
+{
+    gw_config *config = NULL;
+    bool known = gw_config_new(&config) == 0 && gw_config_set(config, "GW_DRIVER", driver) == 0;
+    if (!known)
+        report("--driver: %s", gw_last_error());
+    gw_config_free(config);
+    return known;
+}
+
 int launch_program(const struct launch_options *options, char *const *argv)
 {
+    if (!driver_is_known(options->driver))
+        return CLI_BAD_USAGE;
     choose_driver(options);
     int channel[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0) {

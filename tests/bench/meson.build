@@ -10,3 +10,35 @@ foreach name : ['measure', 'pattern']
     suite: 'bench',
   )
 endforeach
+
+# The command, with the library's results spoiled on their way to it.
+faulty_link_args = []
+foreach name : ['recv', 'irecv', 'wait', 'barrier', 'allreduce', 'gossip_open', 'gossip_average']
+  faulty_link_args += '-Wl,--wrap=gw_' + name
+endforeach
+faulty_command = executable(
+  'gradwire-faulty',
+  'faults.c',
+  objects: gradwire_command.extract_all_objects(recursive: false),
+  link_args: faulty_link_args,
+  dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
+)
+
+foreach name, command : {
+  'sweeps': gradwire_command,
+  'drivers': gradwire_command,
+  'compare': gradwire_command,
+  'faults': faulty_command,
+}
+  test(
+    'bench-' + name,
+    find_program(name + '.sh'),
+    env: {
+      'GRADWIRE': command.full_path(),
+      'MPI_AVERAGE': mpi_dep.found() ? mpi_average.full_path() : '',
+    },
+    depends: [command, module_targets, mpi_dep.found() ? mpi_average : []],
+    suite: 'bench',
+    timeout: 300,
+  )
+endforeach

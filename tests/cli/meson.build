@@ -1,6 +1,6 @@
 cli_env = {'GRADWIRE': gradwire_command.full_path()}
 
-foreach name : ['run', 'signals', 'network']
+foreach name : ['run', 'signals', 'network', 'info']
   test(
     'cli-' + name,
     find_program(name + '.sh'),

@@ -29,6 +29,7 @@ test_bad_usage() {
     for ranks in 0 -1 2x '' 99999999999999999999; do
         refuses '-n takes a whole number' run -n "$ranks" true
     done
+    refuses 'shm.*verbs' run -n 2 --driver pigeon true
     refuses '--grace takes seconds' run -n 1 --grace nan true
 }
 
