@@ -1,0 +1,17 @@
+engine_tests = {
+  'frames': [],
+  'graph': [],
+  'key': [],
+  'pool': [],
+  'ring': [],
+  'settings': files('../../docs/settings.md'),
+}
+foreach name, arguments : engine_tests
+  test(
+    'engine-' + name,
+    executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [gradwire_internal_dep, cmocka_dep]),
+    args: arguments,
+    suite: 'engine',
+    timeout: 120,
+  )
+endforeach
