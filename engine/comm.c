@@ -111,7 +111,7 @@ static int start(gw_comm *comm, const gw_config *config)
     if (!error)
         error = gw_requests_open(comm);
     if (!error && comm->size > 1)
-        error = gw_control_open(comm, gw_channels_abort);
+        error = gw_control_open(comm, &gw_channel_hooks);
     if (!error)
         error = open_devices(comm);
     if (!error)
@@ -201,6 +201,7 @@ int gw_close(gw_comm *comm)
     int error = gw_comm_check(comm);
     if (error)
         return error;
+    gw_collectives_leave(comm);
     error = deliver_the_rest(comm);
     destroy(comm);
     return error;

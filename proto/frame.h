@@ -17,13 +17,14 @@ enum gw_frame_kind {
     GW_FRAME_FINISH = 1, /* the sender is closing */
     GW_FRAME_FINISHED,   /* everything before its FINISH has arrived */
 
-    GW_FRAME_MESSAGE,  /* a whole small message */
-    GW_FRAME_ANNOUNCE, /* a message waits at the sender: it is large, or the budget is spent */
-    GW_FRAME_FILL,     /* the whole of a small announced message, now that there is budget */
-    GW_FRAME_GRANT,    /* a receive has matched the announced message */
-    GW_FRAME_DATA,     /* a range of a granted message */
-    GW_FRAME_WITHDRAW, /* the announced message was cancelled */
-    GW_FRAME_REFUND,   /* budget for unexpected messages is free again */
+    GW_FRAME_MESSAGE,   /* a whole small message */
+    GW_FRAME_ANNOUNCE,  /* a message waits at the sender: it is large, or the budget is spent */
+    GW_FRAME_FILL,      /* the whole of a small announced message, now that there is budget */
+    GW_FRAME_GRANT,     /* a receive has matched the announced message */
+    GW_FRAME_DATA,      /* a range of a granted message */
+    GW_FRAME_WITHDRAW,  /* the announced message was cancelled */
+    GW_FRAME_WITHDRAWN, /* and no receive will see it any more */
+    GW_FRAME_REFUND,    /* budget for unexpected messages is free again */
 
     GW_FRAME_SHARD,  /* a range of a tensor, in a collective or a round */
     GW_FRAME_POISON, /* in place of a shard that a lossy codec could not encode */

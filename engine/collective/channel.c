@@ -86,13 +86,23 @@ void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const
     channels_of(channel->lane)->purge = true;
 }
 
-void gw_channels_abort(struct gw_lane *lane, uint32_t from, int error, const char *text)
+static void abort_collectives(struct gw_lane *lane, uint32_t from, int error, const char *text)
 {
     struct gw_channel *channel = find(lane, GW_COLLECTIVES_CHANNEL);
     if (channel)
         gw_channel_fail(channel, from,
                         error == -EPROTO || error == -ETIMEDOUT ? error : -ECONNRESET, text);
 }
+
+/* The running collective may be waiting for a live rank that is busy, and cannot succeed anyway. */
+static void stop_running_collective(struct gw_lane *lane)
+{
+    struct gw_channel *channel = find(lane, GW_COLLECTIVES_CHANNEL);
+    if (channel && channel->part.job && lane->first_dead)
+        gw_part_fail(channel, -ECONNRESET, "%s", lane->first_dead->fate);
+}
+
+const struct gw_control_hooks gw_channel_hooks = {abort_collectives, stop_running_collective};
 
 static int open_channels(struct gw_lane *lane)
 {
@@ -112,7 +122,7 @@ static bool deliver_abort(struct gw_peer *peer, const struct gw_header *header,
     if (frame->bytes == 0 || frame->bytes >= sizeof text || header->argument > 4095)
         return gw_peer_reject(peer, "a malformed notice of failure");
     memcpy(text, frame->payload, frame->bytes);
-    gw_channels_abort(peer->lane, header->sequence, -(int)header->argument, text);
+    abort_collectives(peer->lane, header->sequence, -(int)header->argument, text);
     return false;
 }
 

@@ -6,6 +6,7 @@
 #ifndef GW_ENGINE_COLLECTIVE_CHANNEL_H
 #define GW_ENGINE_COLLECTIVE_CHANNEL_H
 
+#include "engine/control/control.h"
 #include "engine/core/peer.h"
 
 enum {
@@ -111,8 +112,7 @@ void gw_channel_close(struct gw_channel *channel);
 /* Tell the peer that nothing more will come on this channel. */
 void gw_channel_end(struct gw_channel *channel, int rank);
 void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text);
-/* For another rank's news that the collectives have failed. */
-void gw_channels_abort(struct gw_lane *lane, uint32_t from, int error, const char *text);
+extern const struct gw_control_hooks gw_channel_hooks;
 
 static inline bool gw_channel_refuses(const struct gw_channel *channel, uint32_t sequence)
 {

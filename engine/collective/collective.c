@@ -1,6 +1,7 @@
 /* The public collectives: they check arguments and choose an algorithm. */
 #include "engine/collective/collective.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +24,14 @@ int gw_collectives_open(gw_comm *comm)
     pthread_mutex_init(&comm->collectives->lock, NULL);
     return gw_bundle_open(&comm->collectives->bundle, comm, GW_COLLECTIVES_CHANNEL,
                           comm->lane_count);
+}
+
+void gw_collectives_leave(gw_comm *comm)
+{
+    char text[64];
+    snprintf(text, sizeof text, "rank %d has closed its communicator", comm->rank);
+    if (comm->control)
+        gw_control_abort(comm, comm->collectives->bundle.sequence + 1, -ESHUTDOWN, text);
 }
 
 void gw_collectives_close(gw_comm *comm)

@@ -11,6 +11,8 @@ struct gw_collectives {
 };
 
 int gw_collectives_open(gw_comm *comm);
+/* Tell all ranks that no further collective can succeed, since this rank is closing. */
+void gw_collectives_leave(gw_comm *comm);
 /* After the lanes are closed. */
 void gw_collectives_close(gw_comm *comm);
 

@@ -148,7 +148,9 @@ static void conclude(struct gw_channel *channel)
     part->has_slots = false;
     if (has_failed(channel) && !part->over) {
         part->error = channel->failure;
-        snprintf(part->text, sizeof part->text, "%s", channel->failure_text);
+        /* Ranks close and give up because of a death, which is then what the user must hear of. */
+        const struct gw_peer *dead = part->error == -ECONNRESET ? channel->lane->first_dead : NULL;
+        snprintf(part->text, sizeof part->text, "%s", dead ? dead->fate : channel->failure_text);
     }
     part->job = NULL;
     gw_list_remove(&channel->in_running);

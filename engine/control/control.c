@@ -222,7 +222,7 @@ static void say_goodbye(struct gw_control *control, struct gw_watch *watch)
     uint64_t deadline = gw_now() + gw_min(FAREWELL_PATIENCE, control->comm->peer_timeout);
     read_mail(control);
     /* What only we know must not leave with us. */
-    while (!gw_list_empty(&control->notices) && !has_neighbours(control, +1) && gw_now() < deadline)
+    while (control->has_bad_news && !has_neighbours(control, +1) && gw_now() < deadline)
         turn(control, watch, gw_min(deadline, gw_now() + 10 * GW_MILLISECOND));
     close_listeners(control);
     GW_LIST_EACH (at, &control->connections) {
@@ -281,7 +281,7 @@ static int listen_for_peers(struct gw_control *control)
     return control->listeners[LOCAL] < 0 ? control->listeners[LOCAL] : 0;
 }
 
-int gw_control_open(gw_comm *comm, gw_abort_fn *on_abort)
+int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
 {
     struct gw_control *control = calloc(1, sizeof *control);
     if (!control)
@@ -290,7 +290,7 @@ int gw_control_open(gw_comm *comm, gw_abort_fn *on_abort)
     comm->uplink = &uplink;
     control->comm = comm;
     control->meeting.comm = comm;
-    control->on_abort = on_abort;
+    control->hooks = hooks;
     control->listeners[TCP] = control->listeners[LOCAL] = -1;
     pthread_mutex_init(&control->lock, NULL);
     gw_list_init(&control->connections);

@@ -13,7 +13,7 @@ struct news {
     enum gw_presence presence;
     enum gw_driver_id driver;
     struct gw_link_config link;
-    gw_abort_fn *on_abort;
+    const struct gw_control_hooks *hooks;
 };
 
 static void run_news(struct gw_lane *lane, struct gw_task *task)
@@ -65,15 +65,27 @@ static void tell_abort(struct gw_peer *self, struct news *news)
 {
     const struct gw_record *record = &news->parcel.record;
     char text[GW_REASON_MAX];
-    news->on_abort(self->lane, record->subject, -(int)(record->value % 4096),
-                   gw_record_text(record, text, sizeof text));
+    news->hooks->abort(self->lane, record->subject, -(int)(record->value % 4096),
+                       gw_record_text(record, text, sizeof text));
 }
 
 void gw_lanes_abort(struct gw_control *control, const struct gw_record *record)
 {
     post_to_all(control, &(struct news){.tell = tell_abort,
                                         .parcel = {.rank = control->comm->rank, .record = *record},
-                                        .on_abort = control->on_abort});
+                                        .hooks = control->hooks});
+}
+
+static void tell_after_death(struct gw_peer *self, struct news *news)
+{
+    news->hooks->after_death(self->lane);
+}
+
+void gw_lanes_after_death(struct gw_control *control)
+{
+    post_to_all(control, &(struct news){.tell = tell_after_death,
+                                        .parcel = {.rank = control->comm->rank},
+                                        .hooks = control->hooks});
 }
 
 /* ---- Choosing a driver ---- */

@@ -8,6 +8,9 @@
 
 #include "engine/control/state.h"
 
+/* A rank may exit right after its last collective, which the others can then still finish. */
+#define MOURNING GW_SECOND
+
 int gw_overlay_neighbour(const struct gw_control *control, int direction, int nth)
 {
     int size = control->comm->size;
@@ -31,6 +34,8 @@ void gw_member_lose(struct gw_control *control, int rank, enum gw_standing stand
     member->connection = member->dial = NULL;
     gw_list_remove(&member->in_pending);
     control->overlay_changed = true;
+    if (standing == GW_MEMBER_DEAD && !control->mourning_until)
+        control->mourning_until = gw_now() + MOURNING;
     gw_log(standing == GW_MEMBER_DEAD ? GW_LOG_INFO : GW_LOG_DEBUG, "rank %d: rank %d %s",
            control->comm->rank, rank, reason);
     gw_lanes_lose(control, rank, standing == GW_MEMBER_DEAD ? GW_DEAD : GW_LEFT, reason);
@@ -47,6 +52,7 @@ void gw_notices_send(struct gw_control *control, int rank, struct gw_connection 
 
 static void spread(struct gw_control *control, const struct gw_record *record, bool to_all)
 {
+    control->has_bad_news |= record->kind == GW_RECORD_DEAD || record->value != ESHUTDOWN;
     struct gw_parcel *kept = gw_parcel_make(-1, *record);
     if (kept)
         gw_list_append(&control->notices, &kept->node);
@@ -161,5 +167,9 @@ uint64_t gw_liveness_tend(struct gw_control *control, uint64_t now)
     }
     if (control->overlay_changed)
         mend_overlay(control);
-    return next;
+    if (control->mourning_until && now >= control->mourning_until) {
+        control->mourning_until = 0;
+        gw_lanes_after_death(control);
+    }
+    return control->mourning_until ? gw_min(next, control->mourning_until) : next;
 }

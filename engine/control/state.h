@@ -31,7 +31,7 @@ struct gw_member {
 
 struct gw_control {
     gw_comm *comm;
-    gw_abort_fn *on_abort;
+    const struct gw_control_hooks *hooks;
     struct gw_meeting meeting;
     union gw_address address;
     int listeners[2];
@@ -40,7 +40,9 @@ struct gw_control {
     struct gw_member *members; /* by rank */
     struct gw_list connections, pending;
     struct gw_list notices; /* parcels: every death, and the earliest failed collective */
+    bool has_bad_news;      /* among the notices */
     bool overlay_changed;
+    uint64_t mourning_until; /* 0, or when the lanes are due their after_death */
     uint64_t heartbeat_interval, next_heartbeat;
     uint64_t due; /* when the thread meant to wake */
 
@@ -89,6 +91,7 @@ void gw_link_receive(struct gw_control *control, struct gw_connection *connectio
 void gw_link_sever(struct gw_control *control, int rank, const char *reason);
 void gw_lanes_lose(struct gw_control *control, int rank, enum gw_presence presence,
                    const char *reason);
+void gw_lanes_after_death(struct gw_control *control);
 void gw_lanes_abort(struct gw_control *control, const struct gw_record *record);
 
 #endif

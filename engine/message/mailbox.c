@@ -18,9 +18,10 @@ struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int rank)
     struct gw_correspondent *with = peer->service_state[GW_SERVICE_MESSAGES];
     if (with || !(with = calloc(1, sizeof *with)))
         return with;
-    struct gw_list *lists[] = {&with->in_busy,   &with->in_deaths, &with->queued,
-                               &with->announced, &with->moving,    &with->settling,
-                               &with->letters,   &with->granted,   &with->announced_letters};
+    struct gw_list *lists[] = {&with->in_busy,    &with->in_deaths, &with->queued,
+                               &with->announced,  &with->moving,    &with->settling,
+                               &with->letters,    &with->granted,   &with->announced_letters,
+                               &with->withdrawing};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
     with->peer = peer;
@@ -74,7 +75,8 @@ static bool deliver(struct gw_peer *peer, const struct gw_header *header, const 
         gw_peer_out_of_memory(peer);
         return false;
     }
-    if (header->kind == GW_FRAME_GRANT || header->kind == GW_FRAME_REFUND)
+    if (header->kind == GW_FRAME_GRANT || header->kind == GW_FRAME_WITHDRAWN ||
+        header->kind == GW_FRAME_REFUND)
         return gw_send_deliver(with, header);
     return gw_receive_deliver(with, header, frame);
 }

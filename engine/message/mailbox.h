@@ -20,10 +20,11 @@ enum gw_request_kind {
 };
 
 enum gw_request_stage {
-    GW_QUEUED,    /* a send behind others, or a receive without a match */
-    GW_ANNOUNCED, /* a send that waits for its receive */
-    GW_MOVING,    /* the payload is under way, and the request can no longer be cancelled */
-    GW_SETTLING,  /* it waits only for the link to take its frames or give back its loans */
+    GW_QUEUED,      /* a send behind others, or a receive without a match */
+    GW_ANNOUNCED,   /* a send that waits for its receive */
+    GW_WITHDRAWING, /* a cancelled send, until the peer has forgotten it */
+    GW_MOVING,      /* the payload is under way, and the request can no longer be cancelled */
+    GW_SETTLING,    /* it waits only for the link to take its frames or give back its loans */
 };
 
 struct gw_request {
@@ -73,7 +74,7 @@ struct gw_correspondent {
     struct gw_peer *peer;
     struct gw_list in_busy, in_deaths;
 
-    struct gw_list queued, announced, moving, settling; /* sends, by stage */
+    struct gw_list queued, announced, withdrawing, moving, settling; /* sends, by stage */
     size_t budget, announced_count;
     uint32_t last_id;
     unsigned staged; /* slots that large sends have out */
@@ -117,6 +118,7 @@ void gw_request_lose(struct gw_request *request, const struct gw_peer *peer);
 
 /* send.c */
 void gw_send_start(struct gw_lane *lane, struct gw_task *task);
+/* A second call does not wait for the peer to confirm a withdrawal. */
 void gw_send_cancel(struct gw_request *request);
 bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header);
 bool gw_send_advance(struct gw_correspondent *to);

@@ -267,8 +267,10 @@ static bool on_withdraw(struct gw_correspondent *from, uint32_t id)
         else
             seek(mailbox_for(from), request);
     } else {
-        gw_peer_reject(from->peer, "a withdrawal of an unknown message");
+        return gw_peer_reject(from->peer, "a withdrawal of an unknown message");
     }
+    gw_peer_send(from->peer, &(struct gw_header){.kind = GW_FRAME_WITHDRAWN, .sequence = id}, NULL,
+                 0, NULL);
     return false;
 }
 

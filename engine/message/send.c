@@ -193,10 +193,10 @@ void gw_send_cancel(struct gw_request *request)
 {
     if (request->stage == GW_ANNOUNCED) {
         send_head(request, GW_FRAME_WITHDRAW, 0);
-        request->with->announced_count--;
-    }
-    if (request->stage <= GW_ANNOUNCED)
+        enter(request, GW_WITHDRAWING, &request->with->withdrawing);
+    } else if (request->stage == GW_QUEUED || request->stage == GW_WITHDRAWING) {
         gw_request_finish(request, -ECANCELED);
+    }
 }
 
 bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header)
@@ -207,6 +207,12 @@ bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header
             return gw_peer_reject(to->peer, "a refund of more than was spent");
         to->budget += header->credit;
         to->refunded = true;
+        return false;
+    }
+    if (header->kind == GW_FRAME_WITHDRAWN) {
+        struct gw_request *withdrawn = gw_request_with_id(&to->withdrawing, header->sequence);
+        if (withdrawn)
+            gw_request_finish(withdrawn, -ECANCELED);
         return false;
     }
     /* The grant may have crossed a withdrawal or a fill. */
@@ -230,6 +236,8 @@ void gw_send_finish(struct gw_correspondent *to)
 
 void gw_send_peer_gone(struct gw_correspondent *to)
 {
+    GW_LIST_EACH (at, &to->withdrawing)
+        gw_request_finish(gw_request_at(at), -ECANCELED);
     struct gw_list *unfinished[] = {&to->queued, &to->announced, &to->moving};
     for (size_t i = 0; i < sizeof unfinished / sizeof unfinished[0]; i++) {
         GW_LIST_EACH (at, unfinished[i]) {
