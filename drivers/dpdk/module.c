@@ -21,8 +21,19 @@ enum {
 static int route(struct gw_datagram_link *link, struct gw_reason *why)
 {
     (void)why;
-    link->mine.packet_bytes = ((struct gw_dpdk_queue *)link->queue)->device->packet_bytes;
+    const struct gw_dpdk_device *device = ((struct gw_dpdk_queue *)link->queue)->device;
+    link->mine.packet_bytes = device->packet_bytes;
+    if (device->port->traits.kind == GW_DPDK_MEMIF_SERVER)
+        gw_dpdk_port_connect(device->port, device->config->peer_timeout);
     return 0;
+}
+
+static int connect_link(struct gw_datagram_link *link, struct gw_reason *why)
+{
+    const struct gw_dpdk_device *device = ((struct gw_dpdk_queue *)link->queue)->device;
+    if (device->port->traits.kind == GW_DPDK_MEMIF_CLIENT)
+        gw_dpdk_port_connect(device->port, device->config->peer_timeout);
+    return gw_dpdk_resolve(link, why);
 }
 
 static uint8_t *reserve(struct gw_datagram_link *link)
@@ -54,7 +65,7 @@ static void advise(struct gw_datagram_link *link, struct gw_reason *advice)
 }
 
 static const struct gw_wire wire = {
-    "dpdk", route, gw_dpdk_resolve, reserve, commit, gw_dpdk_transmit, advise,
+    "dpdk", route, connect_link, reserve, commit, gw_dpdk_transmit, advise,
 };
 
 /* ---- Polling and sleeping ---- */

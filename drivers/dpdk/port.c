@@ -11,6 +11,7 @@
 
 enum {
     LINK_WAIT_SECONDS = 20,
+    ACCEPT_WAIT_MILLISECONDS = 300,
     IDLE_SERVERS_MAX = 4,
     SOCKET_NAME_MAX = 108,
 };
@@ -69,7 +70,7 @@ static bool is_client_of(const struct gw_dpdk_port *port, const struct gw_dpdk_p
     gw_dpdk_argument(port->device, "socket", own, sizeof own);
     gw_dpdk_argument(server->device, "socket", served, sizeof served);
     return port->traits.kind == GW_DPDK_MEMIF_CLIENT && strcmp(own, served) == 0 &&
-           !gw_dpdk_port_has_link(port);
+           !port->dialled && !gw_dpdk_port_has_link(port);
 }
 
 /* Within a process, a socket listens only if a server is the first to name it. */
@@ -157,7 +158,7 @@ static int claim(const struct gw_dpdk_options *options, const struct gw_dpdk_tra
     if (error)
         return error;
 
-    /* The warden starts a client, as often as it takes. */
+    /* Starting a client makes it dial, which the warden does later. */
     error = traits->kind == GW_DPDK_MEMIF_CLIENT ? 0 : gw_dpdk_start(port);
     if (error) {
         gw_explain(why, 0, "cannot start the DPDK port %s: %s; see its log with GW_LOG=debug",
@@ -215,13 +216,34 @@ int gw_dpdk_port_open(const struct gw_device_config *config, const struct gw_dpd
     return error;
 }
 
+void gw_dpdk_port_connect(struct gw_dpdk_port *port, uint64_t timeout)
+{
+    pthread_mutex_lock(&gw_dpdk_control);
+    if (!gw_dpdk_port_has_link(port)) {
+        port->connect_until = gw_now() + timeout;
+        gw_dpdk_wake_warden();
+    }
+    pthread_mutex_unlock(&gw_dpdk_control);
+}
+
+static void await_acceptance(const struct gw_dpdk_port *port)
+{
+    for (unsigned i = 0; port->dialled && i < ACCEPT_WAIT_MILLISECONDS; i++) {
+        pthread_mutex_unlock(&gw_dpdk_control);
+        usleep(1000);
+        pthread_mutex_lock(&gw_dpdk_control);
+    }
+}
+
 void gw_dpdk_port_close(struct gw_dpdk_port *port)
 {
     pthread_mutex_lock(&gw_dpdk_control);
+    await_acceptance(port);
     if (gw_dpdk_is_memif(&port->traits))
         gw_dpdk_summon_warden(&(struct gw_reason){0});
     gw_dpdk_stop(port);
     port->in_use = false;
+    port->connect_until = 0;
     if (is_kept(port))
         evict_idle_servers();
     else

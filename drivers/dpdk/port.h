@@ -32,16 +32,23 @@ struct gw_dpdk_port {
     char name[GW_DPDK_NAME_MAX + 16];
     unsigned lanes;
     bool attached, in_use;
-    uint64_t retry_at; /* when a memif client that has no link connects again */
+    uint64_t connect_until; /* while memif's link is wanted and not yet up */
+    bool dialled;           /* a client has reached its server's socket, and awaits the link */
 };
 
 /* Every port of the process, under gw_dpdk_control. */
 extern struct gw_dpdk_port *gw_dpdk_ports;
 
-/* Start EAL if need be, set the port up and wait for its link. Any thread may call these two. */
+/* Start EAL if need be, set the port up and wait for its link. Any thread may call these three. */
 int gw_dpdk_port_open(const struct gw_device_config *config, const struct gw_dpdk_options *options,
                       struct gw_dpdk_port **port, struct gw_reason *why);
 void gw_dpdk_port_close(struct gw_dpdk_port *port);
+
+/*
+ * Have memif's link brought up, for up to `timeout`: first at the server, then at the client. DPDK
+ * aborts a server whose client leaves before it is accepted, so a client dials only when it is due.
+ */
+void gw_dpdk_port_connect(struct gw_dpdk_port *port, uint64_t timeout);
 
 bool gw_dpdk_port_has_link(const struct gw_dpdk_port *port);
 

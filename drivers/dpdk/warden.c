@@ -11,12 +11,11 @@
 enum {
     MICROSECOND = 1000,
     SECOND = 1000 * 1000 * 1000,
-    /* How long the interrupt thread waits and works in turn, with and without all links up. */
+    /* How long the interrupt thread waits and works in turn, and while a link comes up. */
     SETTLED_WAIT = 250000 * MICROSECOND,
     SETTLED_WORK = 50 * MICROSECOND,
-    CONNECTING_WAIT = 5000 * MICROSECOND,
-    CONNECTING_WORK = 2000 * MICROSECOND,
-    HANDSHAKE_TIME = SECOND,
+    CONNECTING_WAIT = 200 * MICROSECOND,
+    CONNECTING_WORK = 1000 * MICROSECOND,
     SUMMONS_SECONDS = 10,
 };
 
@@ -57,25 +56,29 @@ static unsigned for_guarded_ports(void (*action)(struct gw_dpdk_port *port))
     return count;
 }
 
-static bool all_linked(void)
+static bool is_connecting(struct gw_dpdk_port *port)
 {
-    for (const struct gw_dpdk_port *port = gw_dpdk_ports; port; port = port->next) {
-        if (is_guarded(port) && !gw_dpdk_port_has_link(port))
-            return false;
+    if (port->connect_until && (gw_now() >= port->connect_until || gw_dpdk_port_has_link(port))) {
+        port->connect_until = 0;
+        port->dialled = false;
     }
-    return true;
+    return port->connect_until != 0;
+}
+
+static bool is_settled(void)
+{
+    bool settled = true;
+    for (struct gw_dpdk_port *port = gw_dpdk_ports; port; port = port->next)
+        settled &= !(is_guarded(port) && is_connecting(port));
+    return settled;
 }
 
 static void pause_and_connect(struct gw_dpdk_port *port)
 {
     gw_dpdk_pause(port);
-    if (port->traits.kind != GW_DPDK_MEMIF_CLIENT)
-        return;
-    if (gw_dpdk_port_has_link(port)) {
-        port->retry_at = 0;
-    } else if (gw_now() >= port->retry_at) {
+    if (port->traits.kind == GW_DPDK_MEMIF_CLIENT && is_connecting(port) && !port->dialled) {
         gw_dpdk_stop(port);
-        port->retry_at = gw_dpdk_start(port) == 0 ? gw_now() + HANDSHAKE_TIME : 0;
+        port->dialled = gw_dpdk_start(port) == 0;
     }
 }
 
@@ -96,7 +99,7 @@ static void keep_watch(void *unused)
     waiting = true;
     pthread_cond_broadcast(&changed);
     do
-        wait_until(gw_now() + (summoners == 0 && all_linked() ? SETTLED_WAIT : CONNECTING_WAIT));
+        wait_until(gw_now() + (summoners == 0 && is_settled() ? SETTLED_WAIT : CONNECTING_WAIT));
     while (summoners > 0);
     waiting = false;
 
@@ -108,7 +111,7 @@ static void keep_watch(void *unused)
     }
     /* Without the next alarm the ports would stay locked. Setting one only needs a little memory.
      */
-    unsigned work = all_linked() ? SETTLED_WORK : CONNECTING_WORK;
+    unsigned work = is_settled() ? SETTLED_WORK : CONNECTING_WORK;
     while (rte_eal_alarm_set(work / MICROSECOND, keep_watch, NULL) == -ENOMEM)
         usleep(1000);
 }
@@ -125,7 +128,11 @@ int gw_dpdk_summon_warden(struct gw_reason *why)
         return gw_explain(why, -ETIMEDOUT,
                           "DPDK's interrupt thread does not answer; no callback or alarm of the "
                           "program may block it");
-    /* The caller is about to change the ports, so the warden should look at them again. */
-    pthread_cond_broadcast(&changed);
+    gw_dpdk_wake_warden();
     return 0;
+}
+
+void gw_dpdk_wake_warden(void)
+{
+    pthread_cond_broadcast(&changed);
 }

@@ -2,7 +2,7 @@
  * When the other end of a memif port closes or dies, DPDK unmaps the rings from its interrupt
  * thread, even under a burst that is reading them. So while a memif port is in use, the warden
  * keeps that thread waiting inside an alarm, and lets it work only while those ports are locked.
- * It also connects clients, which DPDK tries just once.
+ * It also lets clients dial, until their server is there.
  *
  * The caller of these holds gw_dpdk_control.
  */
@@ -16,6 +16,9 @@
  * warden stays for as long as a memif port is in use. Releases gw_dpdk_control meanwhile.
  */
 int gw_dpdk_summon_warden(struct gw_reason *why);
+
+/* Have it look at the ports again, once gw_dpdk_control is released. */
+void gw_dpdk_wake_warden(void);
 
 /* Wait for a burst to end and keep others out, until the port is resumed. */
 void gw_dpdk_pause(struct gw_dpdk_port *port);

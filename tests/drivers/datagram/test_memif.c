@@ -1,7 +1,7 @@
 /* The dpdk driver on memif: its settings, and DPDK as a guest in the process. Needs no privileges.
  */
+#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -82,53 +82,91 @@ static void bad_settings_are_named(void **state)
     expect_refusal(SETTINGS(PORT, ADDRESS, "GW_DPDK_EAL=--help"), -EINVAL, "GW_DPDK_EAL");
 }
 
-static void serve_and_be_killed(pid_t owner, const char *socket)
+/* Plays the control connection, and polls until the other end has answered ARP. */
+static void link_up(struct end *end, pid_t owner, const char *socket, bool serves)
 {
-    struct end end;
-    if (open_end(&end, socket, owner, "role=server", 10) == 0)
-        usleep(150 * 1000);
-    raise(SIGKILL);
+    if (open_end(end, socket, owner, serves ? "role=server" : "role=client", 60) != 0)
+        _exit(1);
+    struct gw_dg_greeting greeting = end->host.told[0];
+    greeting.address.ip[3] = serves ? 2 : 1;
+    greeting.packet_bytes = GW_DG_PACKET_MIN;
+    for (greeting.step = GW_DG_OFFER; greeting.step <= GW_DG_PATH; greeting.step++) {
+        struct gw_note note = {.data = &greeting, .bytes = sizeof greeting};
+        if (dpdk->hear(end->host.link, &note, &end->host.reason) != 0)
+            _exit(1);
+    }
+    while (end->host.told_count < GW_DG_READY) {
+        dpdk->poll(end->host.queue);
+        if (end->host.broken)
+            _exit(1);
+        usleep(100);
+    }
 }
 
-/* On one CPU, DPDK's interrupt thread is bound to break into a burst. */
-static void poll_while_servers_die(pid_t owner, const char *socket, int stop)
+/* On one CPU, DPDK's interrupt thread is likely to break into a burst. */
+static void kill_and_poll_on(pid_t owner, const char *socket, bool serves, pid_t victim)
 {
-    struct end end;
-    if (open_end(&end, socket, owner, "role=client", 10) != 0)
-        _exit(1);
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
     signal(SIGSEGV, SIG_DFL);
-    for (char byte; read(stop, &byte, 1) != 0;) {
-        for (unsigned i = 0; i < 10000; i++)
-            dpdk->poll(end.host.queue);
-    }
+
+    struct end end;
+    link_up(&end, owner, socket, serves);
+    kill(victim, SIGKILL);
+    for (uint64_t stop = gw_now() + 300 * 1000 * 1000; gw_now() < stop;)
+        dpdk->poll(end.host.queue);
+    host_close(&end.host);
     _exit(0);
 }
 
-/* Runs before this process starts DPDK, which would not survive the forks. */
-static void a_poller_outlives_its_peers(void **state)
+/* This and the next run before this process starts DPDK, which would not survive the forks. */
+static void a_poller_outlives_its_peer(void **state)
 {
     (void)state;
     pid_t owner = getpid();
-    int stop[2];
-    assert_int_equal(pipe2(stop, O_NONBLOCK), 0);
-    pid_t poller = fork();
-    if (poller == 0) {
-        cpu_set_t one;
-        CPU_ZERO(&one);
-        CPU_SET(sched_getcpu(), &one);
-        sched_setaffinity(0, sizeof one, &one);
-        close(stop[1]);
-        poll_while_servers_die(owner, "dying", stop[0]);
+    for (unsigned round = 0; round < 8; round++) {
+        pid_t victim = fork();
+        if (victim == 0) {
+            struct end end;
+            link_up(&end, owner, "dying", round % 2);
+            for (; getppid() == owner; usleep(1000))
+                dpdk->poll(end.host.queue);
+            _exit(1);
+        }
+        pid_t poller = fork();
+        if (poller == 0)
+            kill_and_poll_on(owner, "dying", !(round % 2), victim);
+        int status = wait_for(poller);
+        kill(victim, SIGKILL);
+        wait_for(victim);
+        assert_int_equal(status, 0);
     }
-    for (unsigned i = 0; i < 8; i++) {
-        pid_t server = fork();
-        if (server == 0)
-            serve_and_be_killed(owner, "dying");
-        wait_for(server);
+}
+
+static void the_program_may_start_dpdk_itself(void **state)
+{
+    (void)state;
+    pid_t child = fork();
+    if (child == 0) {
+        int (*start)(int, char **);
+        *(void **)&start = dlsym(RTLD_DEFAULT, "rte_eal_init");
+        char line[] = "program --no-huge --no-shconf --no-pci --no-telemetry --log-level=1";
+        char *words[8];
+        int count = 0;
+        for (char *rest = line; rest;)
+            words[count++] = strsep(&rest, " ");
+        words[count] = NULL;
+        setenv("RUNTIME_DIRECTORY", "/dev/null", 1);
+        struct end server;
+        struct end client;
+        _exit(start(count, words) < 0 || open_end(&server, "own", getpid(), "role=server", 10) ||
+              open_end(&client, "own", getpid(), "role=client", 10) ||
+              host_connect(&server.host, &client.host) ||
+              !host_exchange(&server.host, &client.host, 100));
     }
-    close(stop[0]);
-    close(stop[1]);
-    assert_int_equal(wait_for(poller), 0);
+    assert_int_equal(wait_for(child), 0);
 }
 
 static void starting_dpdk_leaves_no_trace(void **state)
@@ -226,7 +264,8 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_settings_are_named),
-        cmocka_unit_test(a_poller_outlives_its_peers),
+        cmocka_unit_test(a_poller_outlives_its_peer),
+        cmocka_unit_test(the_program_may_start_dpdk_itself),
         cmocka_unit_test(starting_dpdk_leaves_no_trace),
         cmocka_unit_test(ends_open_in_any_order_again_and_again),
         cmocka_unit_test(packets_fit_the_smaller_buffer),
