@@ -1,0 +1,46 @@
+foreach name : ['data', 'model']
+  test(
+    'trainer-' + name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: [trainer_dep, cmocka_dep]),
+    suite: 'trainer',
+    timeout: 120,
+  )
+endforeach
+
+test(
+  'trainer-command',
+  find_program('command.sh'),
+  args: gradwire_command,
+  suite: 'trainer',
+  timeout: 240,
+)
+
+# name: [driver, ranks, further suites]
+same_bits_cases = {
+  'shm': ['shm', '4', []],
+  'udp': ['udp', '4', []],
+  'dpdk-memif': ['dpdk', '2', []],
+  'dpdk-veth': ['dpdk', '4', ['privileged']],
+  'verbs': ['verbs', '4', ['vm']],
+}
+foreach name, case : same_bits_cases
+  built = case[0] in ['shm', 'udp'] or case[0] in driver_modules
+  test(
+    'trainer-same-bits-' + name,
+    find_program('same_bits.sh'),
+    args: [gradwire_command, case[0], case[1], built.to_string()],
+    depends: module_targets,
+    suite: ['trainer'] + case[2],
+    is_parallel: false,
+    timeout: 560,
+  )
+endforeach
+
+test(
+  'trainer-targets',
+  find_program('targets.sh'),
+  args: gradwire_command,
+  suite: ['trainer', 'slow'],
+  is_parallel: false,
+  timeout: 900,
+)
