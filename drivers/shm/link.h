@@ -117,12 +117,12 @@ struct shm_link {
 };
 
 /* traffic.c */
-int gw_shm_send(struct gw_link *link, const struct gw_tx *frame);
-bool gw_shm_flush(struct gw_queue *queue);
-bool gw_shm_poll(struct gw_queue *queue);
-bool gw_shm_release(struct gw_link *link, uintptr_t hold);
-bool gw_shm_arm(struct gw_queue *queue, struct gw_sleep *sleep);
-void gw_shm_disarm(struct gw_queue *queue);
+int gw_shm_send(struct gw_link *handle, const struct gw_tx *frame);
+bool gw_shm_flush(struct gw_queue *handle);
+bool gw_shm_poll(struct gw_queue *handle);
+bool gw_shm_release(struct gw_link *handle, uintptr_t hold);
+bool gw_shm_arm(struct gw_queue *handle, struct gw_sleep *sleep);
+void gw_shm_disarm(struct gw_queue *handle);
 void gw_shm_touch(struct shm_link *link);
 
 #endif

@@ -75,9 +75,10 @@ static int look_up(const char *host, int flags, union gw_address *address)
     if (error)
         return error;
     const struct addrinfo *chosen = all;
-    for (const struct addrinfo *at = all; at && chosen->ai_family != AF_INET; at = at->ai_next)
-        if (at->ai_family == AF_INET)
-            chosen = at;
+    for (const struct addrinfo *at = all; chosen->ai_family != AF_INET && at->ai_next;
+         at = at->ai_next)
+        if (at->ai_next->ai_family == AF_INET)
+            chosen = at->ai_next;
     memset(address, 0, sizeof *address);
     memcpy(address, chosen->ai_addr, chosen->ai_addrlen);
     freeaddrinfo(all);

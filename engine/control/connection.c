@@ -68,8 +68,8 @@ static ssize_t send_rest(const struct gw_connection *connection, struct gw_parce
 
 static void flush(struct gw_connection *connection)
 {
-    while (!gw_list_empty(&connection->outgoing)) {
-        struct gw_parcel *parcel = GW_CONTAINER(connection->outgoing.next, struct gw_parcel, node);
+    GW_LIST_EACH (at, &connection->outgoing) {
+        struct gw_parcel *parcel = GW_CONTAINER(at, struct gw_parcel, node);
         ssize_t sent = send_rest(connection, parcel);
         /* Too many descriptors in flight is a passing state, like a full socket. */
         if (sent < 0 && (errno == EAGAIN || errno == EINTR || errno == ETOOMANYREFS))
@@ -82,11 +82,11 @@ static void flush(struct gw_connection *connection)
         }
         gw_parcel_close_fds(parcel);
         connection->outgoing_bytes += (size_t)sent;
-        if (connection->outgoing_bytes == sizeof parcel->record) {
-            connection->outgoing_bytes = 0;
-            gw_list_pop(&connection->outgoing);
-            gw_parcel_free(parcel);
-        }
+        if (connection->outgoing_bytes < sizeof parcel->record)
+            return;
+        connection->outgoing_bytes = 0;
+        gw_list_remove(at);
+        gw_parcel_free(parcel);
     }
 }
 

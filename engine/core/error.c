@@ -22,7 +22,7 @@ void gw_make_printable(char *text)
     }
 }
 
-int gw_fail(int error, const char *format, ...)
+void gw_set_last_error(const char *format, ...)
 {
     /* An argument may be the previous text. */
     char text[sizeof last_error];
@@ -32,7 +32,6 @@ int gw_fail(int error, const char *format, ...)
     va_end(arguments);
     gw_make_printable(text);
     memcpy(last_error, text, strlen(text) + 1);
-    return error;
 }
 
 const char *gw_last_error(void)

@@ -8,8 +8,15 @@ enum {
     GW_ERROR_TEXT_MAX = 640
 };
 
-/* Set the text of gw_last_error() and return `error`, for `return gw_fail(-EINVAL, "...")`. */
-int gw_fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void gw_set_last_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For `return gw_fail(-EINVAL, "...")`. A macro, so that the compiler knows what is returned. */
+#define gw_fail(error, ...)                                                                        \
+    __extension__({                                                                                \
+        int gw_failure = (error);                                                                  \
+        gw_set_last_error(__VA_ARGS__);                                                            \
+        gw_failure;                                                                                \
+    })
 
 /* One line on standard error. */
 void gw_log(enum gw_log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -37,6 +37,11 @@ static inline void gw_list_append(struct gw_list *place, struct gw_list *node)
     place->previous = node;
 }
 
+#ifdef __clang_analyzer__
+/* The analyzer cannot follow the links, and would take removed nodes for members. */
+void gw_list_remove(struct gw_list *node);
+struct gw_list *gw_list_pop(struct gw_list *list);
+#else
 static inline void gw_list_remove(struct gw_list *node)
 {
     node->previous->next = node->next;
@@ -50,10 +55,9 @@ static inline struct gw_list *gw_list_pop(struct gw_list *list)
     struct gw_list *first = list->next;
     if (first == list)
         return NULL;
-    list->next = first->next;
-    list->next->previous = list;
-    gw_list_init(first);
+    gw_list_remove(first);
     return first;
 }
+#endif
 
 #endif

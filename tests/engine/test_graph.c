@@ -49,8 +49,7 @@ static void one_graph_however_it_is_written(void **state)
     static const char *const files[] = {
         "4\n0 1\n1 0\n1 2\n2 1\n1 3\n3 1\n2 3\n3 2\n",
         "4\n3 2\n3 1\n2 1\n1 0",
-        "\xef\xbb\xbf"
-        "4\r\n0 1\r\n1 2\r\n1 3\r\n2 3\r\n\r\n",
+        "\357\273\2774\r\n0 1\r\n1 2\r\n1 3\r\n2 3\r\n\r\n",
         "4\r0 1\r1 2\r1 3\r2 3\r",
         "# a triangle with a tail\n\n 4 # nodes\n0\t1\n1, 2\n01 003\n2 3\n2 3\n2 2\n",
     };
