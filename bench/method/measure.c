@@ -1,6 +1,7 @@
 #include "bench/method/measure.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -9,7 +10,7 @@
 
 enum {
     BATCH_BYTES = 32 * 1024,
-    WARMUP_BATCHES_MIN = 1,
+    WARMUP_BATCHES_MIN = 2, /* the first may be a single iteration */
     TIMED_BATCHES_MIN = 3,
 };
 
@@ -29,16 +30,23 @@ struct stage {
     double *samples; /* NULL discards them */
 
     double start, elapsed;
+    double pace; /* seconds per iteration in the latest batch; 0 before the first */
     size_t batches, iterations, sample_count;
     double wire_bytes;
     uint64_t wrong;
 };
 
-double bench_now(void)
+/* In whole nanoseconds: on a host that has been up for months, a double would round them away. */
+static int64_t nanoseconds(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+double bench_now(void)
+{
+    return (double)nanoseconds() * 1e-9;
 }
 
 unsigned bench_slots_for(size_t bytes)
@@ -51,14 +59,6 @@ unsigned bench_slots_for(size_t bytes)
 static uint64_t bytes_sent(const struct bench_ranks *ranks)
 {
     return ranks->bytes_sent ? ranks->bytes_sent(ranks->context) : 0;
-}
-
-/* In whole nanoseconds: on a host that has been up for months, a double would round them away. */
-static int64_t nanoseconds(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 /* The only code between two readings of the clock. */
@@ -106,6 +106,7 @@ static int time_batch(struct bench_ranks *ranks, const struct bench_work *work, 
     stage->sample_count += samples;
     stage->wire_bytes += agreed[AGREED_WIRE_BYTES];
     stage->elapsed = agreed[AGREED_ELAPSED];
+    stage->pace = agreed[AGREED_SAMPLES + samples - 1];
     return 0;
 }
 
@@ -135,6 +136,15 @@ static bool time_is_up(const struct stage *stage)
            stage->elapsed >= stage->seconds;
 }
 
+/* Where iterations take milliseconds, full batches would overrun the time many times over. */
+static size_t batch_length(const struct bench_work *work, const struct stage *stage)
+{
+    if (stage->wanted != BENCH_AUTOMATIC || work->whole_batches)
+        return work->slots;
+    double fitting = stage->pace > 0 ? stage->seconds / stage->batches_min / stage->pace : 1;
+    return (size_t)fmax(1, fmin(fitting, work->slots));
+}
+
 static int run_stage(struct bench_ranks *ranks, const struct bench_work *work, struct stage *stage)
 {
     size_t most = most_iterations(stage->wanted);
@@ -142,7 +152,8 @@ static int run_stage(struct bench_ranks *ranks, const struct bench_work *work, s
     stage->start = bench_now();
     while (!error && stage->iterations < most && !time_is_up(stage)) {
         size_t left = most - stage->iterations;
-        error = run_batch(ranks, work, left < work->slots ? (unsigned)left : work->slots, stage);
+        size_t length = batch_length(work, stage);
+        error = run_batch(ranks, work, (unsigned)(left < length ? left : length), stage);
     }
     return error;
 }
@@ -165,7 +176,6 @@ static int conclude(struct bench_ranks *ranks, struct stage *timed, uint64_t own
 int bench_measure(struct bench_ranks *ranks, const struct bench_work *work,
                   const struct bench_limits *limits, struct bench_result *result)
 {
-    size_t samples_max = most_iterations(limits->iterations) / (work->time_each ? 1 : work->slots);
     struct stage warmup = {
         .wanted = limits->warmup,
         .seconds = limits->seconds * WARMUP_SHARE,
@@ -175,11 +185,12 @@ int bench_measure(struct bench_ranks *ranks, const struct bench_work *work,
         .wanted = limits->iterations,
         .seconds = limits->seconds,
         .batches_min = TIMED_BATCHES_MIN,
-        .samples = malloc((samples_max + 1) * sizeof(double)),
+        .samples = malloc(most_iterations(limits->iterations) * sizeof(double)),
     };
     if (!timed.samples)
         return -ENOMEM;
     int error = run_stage(ranks, work, &warmup);
+    timed.pace = warmup.pace;
     if (!error)
         error = run_stage(ranks, work, &timed);
     if (!error)

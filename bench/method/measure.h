@@ -29,9 +29,10 @@ struct bench_limits {
  */
 struct bench_work {
     void *context;
-    unsigned slots; /* from 1 to BENCH_BATCH_MAX */
-    bool time_each; /* one sample per iteration, instead of one per batch */
-    bool untimed;   /* this rank's clock does not count */
+    unsigned slots;     /* from 1 to BENCH_BATCH_MAX */
+    bool whole_batches; /* else they are shortened where iterations are slow */
+    bool time_each;     /* one sample per iteration, instead of one per batch */
+    bool untimed;       /* this rank's clock does not count */
 
     void (*prepare)(void *context, unsigned slot, uint64_t round);
     int (*run)(void *context, unsigned first_slot, unsigned count);

@@ -62,7 +62,7 @@ static int run(void *context, unsigned first_slot, unsigned count)
 
 static int measure(struct bench_job *job, size_t bytes, json_t *row)
 {
-    struct pair_plan plan = {.slots = window_for(bytes), .run = run};
+    struct pair_plan plan = {.slots = window_for(bytes), .whole_batches = true, .run = run};
     struct bench_result result;
     int error = pair_measure(job, &plan, bytes, row, &result);
     if (error)

@@ -61,6 +61,7 @@ int pair_measure(struct bench_job *job, const struct pair_plan *plan, size_t byt
     struct bench_work work = {
         .context = &pair,
         .slots = plan->slots,
+        .whole_batches = plan->whole_batches,
         .time_each = plan->time_each,
         .untimed = !pair.leads,
         .prepare = prepare,

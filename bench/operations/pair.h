@@ -21,8 +21,8 @@ struct pair {
 
 struct pair_plan {
     unsigned slots;
-    bool both_ways; /* else the leader only sends */
-    bool time_each;
+    bool both_ways;                /* else the leader only sends */
+    bool whole_batches, time_each; /* as in bench_work */
     int (*run)(void *pair, unsigned first_slot, unsigned count);
 };
 

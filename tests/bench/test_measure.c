@@ -20,7 +20,8 @@ struct recorder {
     uint64_t next_round;
     uint64_t sent;
     uint64_t wrong_round;
-    int run_error;
+    uint64_t run_error_from; /* fail once this many rounds are prepared; 0 never */
+    bool whole_batches;
 };
 
 static void note(struct recorder *recorder, char event)
@@ -44,7 +45,8 @@ static int run(void *context, unsigned first_slot, unsigned count)
     note(recorder, 'R');
     assert_true(first_slot + count <= 2);
     recorder->sent += 100 * count;
-    return recorder->run_error;
+    bool fails = recorder->run_error_from > 0 && recorder->next_round >= recorder->run_error_from;
+    return fails ? -ECONNRESET : 0;
 }
 
 static int check(void *context, unsigned slot, uint64_t round, uint64_t *wrong)
@@ -85,7 +87,16 @@ static int measure(struct recorder *recorder, struct bench_limits limits, bool t
                    struct bench_result *result)
 {
     struct bench_ranks ranks = {recorder, combine, bytes_sent, 0};
-    struct bench_work work = {recorder, 2, time_each, false, prepare, run, check, synchronize};
+    struct bench_work work = {
+        .context = recorder,
+        .slots = 2,
+        .whole_batches = recorder->whole_batches,
+        .time_each = time_each,
+        .prepare = prepare,
+        .run = run,
+        .check = check,
+        .synchronize = synchronize,
+    };
     return bench_measure(&ranks, &work, &limits, result);
 }
 
@@ -121,8 +132,24 @@ static void a_spent_budget_still_gives_a_warmup_and_three_batches(void **state)
     struct bench_result result;
     struct bench_limits limits = {BENCH_AUTOMATIC, BENCH_AUTOMATIC, 1000};
     assert_int_equal(measure(&recorder, limits, false, &result), 0);
+    assert_int_equal(result.iterations, 3);
+    assert_int_equal(recorder.next_round, 5);
+
+    recorder = (struct recorder){.whole_batches = true};
+    assert_int_equal(measure(&recorder, limits, false, &result), 0);
     assert_int_equal(result.iterations, 6);
-    assert_int_equal(recorder.next_round, 8);
+}
+
+static void batches_are_full_while_time_allows(void **state)
+{
+    (void)state;
+    struct recorder recorder = {.run_error_from = 5};
+    struct bench_result result;
+    struct bench_limits limits = {BENCH_AUTOMATIC, 0, 100 * DAY};
+    assert_int_equal(measure(&recorder, limits, false, &result), -ECONNRESET);
+    assert_string_equal(recorder.log, "PSSRAC"
+                                      "PPSSRACC"
+                                      "PPSSR");
 }
 
 static void a_wrong_warmup_counts_even_if_the_total_is_lost(void **state)
@@ -137,7 +164,7 @@ static void a_wrong_warmup_counts_even_if_the_total_is_lost(void **state)
 static void a_failure_stops_at_once(void **state)
 {
     (void)state;
-    struct recorder recorder = {.run_error = -ECONNRESET};
+    struct recorder recorder = {.run_error_from = 1};
     struct bench_result result;
     assert_int_equal(measure(&recorder, (struct bench_limits){9, 9, 1}, true, &result),
                      -ECONNRESET);
@@ -167,6 +194,7 @@ int main(void)
         cmocka_unit_test(every_iteration_is_prepared_and_checked_outside_the_timed_part),
         cmocka_unit_test(iterations_can_be_timed_one_by_one),
         cmocka_unit_test(a_spent_budget_still_gives_a_warmup_and_three_batches),
+        cmocka_unit_test(batches_are_full_while_time_allows),
         cmocka_unit_test(a_wrong_warmup_counts_even_if_the_total_is_lost),
         cmocka_unit_test(a_failure_stops_at_once),
         cmocka_unit_test(statistics_of_known_samples),
