@@ -360,9 +360,13 @@ void gw_connections_drain(struct gw_list *list, uint64_t deadline)
 {
     struct gw_watch watch = {0};
     for (;;) {
-        GW_LIST_EACH (at, list)
-            if (is_drained(gw_connection_at(at)))
-                gw_connection_free(gw_connection_at(at));
+        for (size_t left = length_of(list); left > 0; left--) {
+            struct gw_list *first = gw_list_pop(list);
+            if (is_drained(gw_connection_at(first)))
+                destroy(gw_connection_at(first));
+            else
+                gw_list_append(list, first);
+        }
         if (gw_list_empty(list) || gw_now() >= deadline)
             break;
         gw_watch_wait(&watch, list, NULL, 0, deadline);
