@@ -38,6 +38,16 @@ if 'dpdk' in driver_modules
     timeout: 120,
   )
   test(
+    'datagram-jobs',
+    in_namespace,
+    args: files('jobs.sh'),
+    env: {'GRADWIRE': gradwire_command.full_path(), 'CONFORMANCE': conformance.full_path()},
+    depends: [gradwire_command, conformance, module_targets],
+    suite: ['datagram', 'privileged'],
+    is_parallel: false,
+    timeout: 300,
+  )
+  test(
     'dpdk-pci',
     find_program('vfio.sh'),
     args: [datagram_tests['pci'], dpdk_module],

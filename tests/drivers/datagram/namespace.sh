@@ -27,8 +27,8 @@ fi
 shift
 
 add_cable() {
-    local name=$1 address=$2 mtu=$3
-    ip link add "$name" mtu "$mtu" up type veth peer name "$name-gw" mtu "$mtu"
+    local name=$1 address=$2 mtu=$3 index=$4
+    ip link add "$name" index "$index" mtu "$mtu" up type veth peer name "$name-gw" mtu "$mtu"
     ip address add "$address" dev "$name-gw"
     ip link set "$name-gw" up
     echo 0 >"/proc/sys/net/ipv4/conf/$name/forwarding"
@@ -37,7 +37,8 @@ add_cable() {
 
 ip link set lo up
 ip address add 198.18.3.1/32 dev lo
-add_cable left 198.18.1.1/24 1500
-add_cable right 198.18.2.1/24 1400
+# Indices that are far apart keep DPDK's fanout groups apart: see docs/dpdk.md.
+add_cable left 198.18.1.1/24 1500 16384
+add_cable right 198.18.2.1/24 1400 32768
 ip link add unplugged type veth peer name unplugged-gw
 exec "$@"
