@@ -239,8 +239,8 @@ void gw_dpdk_port_close(struct gw_dpdk_port *port)
 {
     pthread_mutex_lock(&gw_dpdk_control);
     await_acceptance(port);
-    if (gw_dpdk_is_memif(&port->traits))
-        gw_dpdk_summon_warden(&(struct gw_reason){0});
+    if (gw_dpdk_is_memif(&port->traits) && gw_dpdk_summon_warden(&(struct gw_reason){0}) == 0)
+        gw_dpdk_flush_events();
     gw_dpdk_stop(port);
     port->in_use = false;
     port->connect_until = 0;

@@ -23,6 +23,7 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool on_duty;       /* the alarm is set or running */
 static bool holds_control; /* between two alarms; only the interrupt thread uses this */
 static bool waiting;
+static bool stale;
 static unsigned summoners;
 
 void gw_dpdk_pause(struct gw_dpdk_port *port)
@@ -76,7 +77,8 @@ static bool is_settled(void)
 static void pause_and_connect(struct gw_dpdk_port *port)
 {
     gw_dpdk_pause(port);
-    if (port->traits.kind == GW_DPDK_MEMIF_CLIENT && is_connecting(port) && !port->dialled) {
+    if (port->traits.kind == GW_DPDK_MEMIF_CLIENT && is_connecting(port) && !port->dialled &&
+        !stale) {
         gw_dpdk_stop(port);
         port->dialled = gw_dpdk_start(port) == 0;
     }
@@ -97,13 +99,14 @@ static void keep_watch(void *unused)
         pthread_mutex_lock(&gw_dpdk_control);
 
     waiting = true;
+    stale = false;
     pthread_cond_broadcast(&changed);
     do
         wait_until(gw_now() + (summoners == 0 && is_settled() ? SETTLED_WAIT : CONNECTING_WAIT));
-    while (summoners > 0);
+    while (summoners > 0 && !stale);
     waiting = false;
 
-    holds_control = for_guarded_ports(pause_and_connect) > 0;
+    holds_control = for_guarded_ports(pause_and_connect) > 0 || stale;
     if (!holds_control) {
         on_duty = false;
         pthread_mutex_unlock(&gw_dpdk_control);
@@ -111,7 +114,7 @@ static void keep_watch(void *unused)
     }
     /* Without the next alarm the ports would stay locked. Setting one only needs a little memory.
      */
-    unsigned work = is_settled() ? SETTLED_WORK : CONNECTING_WORK;
+    unsigned work = is_settled() && !stale ? SETTLED_WORK : CONNECTING_WORK;
     while (rte_eal_alarm_set(work / MICROSECOND, keep_watch, NULL) == -ENOMEM)
         usleep(1000);
 }
@@ -121,15 +124,21 @@ int gw_dpdk_summon_warden(struct gw_reason *why)
     uint64_t deadline = gw_now() + SUMMONS_SECONDS * (uint64_t)SECOND;
     on_duty = on_duty || rte_eal_alarm_set(1, keep_watch, NULL) == 0;
     summoners++;
-    while (on_duty && !waiting && wait_until(deadline) != ETIMEDOUT)
+    while (on_duty && (!waiting || stale) && wait_until(deadline) != ETIMEDOUT)
         continue;
     summoners--;
-    if (!waiting)
+    if (!waiting || stale)
         return gw_explain(why, -ETIMEDOUT,
                           "DPDK's interrupt thread does not answer; no callback or alarm of the "
                           "program may block it");
     gw_dpdk_wake_warden();
     return 0;
+}
+
+void gw_dpdk_flush_events(void)
+{
+    stale = true;
+    gw_dpdk_wake_warden();
 }
 
 void gw_dpdk_wake_warden(void)

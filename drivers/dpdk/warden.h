@@ -17,6 +17,12 @@
  */
 int gw_dpdk_summon_warden(struct gw_reason *why);
 
+/*
+ * Call this when stopping a port. The waiting thread may hold an event for a socket that is now
+ * closed, and would block on a new one with the same number. It must finish before one is made.
+ */
+void gw_dpdk_flush_events(void);
+
 /* Have it look at the ports again, once gw_dpdk_control is released. */
 void gw_dpdk_wake_warden(void);
 

@@ -39,10 +39,10 @@ static int open_end(struct end *end, const char *socket, pid_t owner, const char
     return host_open(&end->host, timeout);
 }
 
-static void talk_and_close(struct end *first, struct end *second)
+static void talk_and_close(struct end *first, struct end *second, uint32_t frames)
 {
     assert_int_equal(host_connect(&first->host, &second->host), 0);
-    assert_true(host_exchange(&first->host, &second->host, 300));
+    assert_true(host_exchange(&first->host, &second->host, frames));
     host_close(&first->host);
     host_close(&second->host);
 }
@@ -186,21 +186,22 @@ static void starting_dpdk_leaves_no_trace(void **state)
     glob_t files;
     snprintf(pattern, sizeof pattern, "%s/*", runtime_folder);
     assert_int_equal(glob(pattern, 0, NULL, &files), GLOB_NOMATCH);
-    talk_and_close(&server, &client);
+    talk_and_close(&server, &client, 300);
 }
 
 static void ends_open_in_any_order_again_and_again(void **state)
 {
     (void)state;
-    static const char *const sockets[] = {"a", "a", "a", "b", "c", "d", "e", "f", "f"};
-    for (size_t i = 0; i < sizeof sockets / sizeof sockets[0]; i++) {
+    for (unsigned i = 0; i < 150; i++) {
         struct end ends[2];
-        for (size_t k = 0; k < 2; k++) {
-            const char *role = (i + k) % 2 ? "role=server" : "role=client";
-            assert_int_equal(open_end(&ends[k], sockets[i], getpid(), role, 10), 0);
-            usleep(10 * 1000);
+        char socket[16];
+        snprintf(socket, sizeof socket, "again%u", i / 3);
+        for (unsigned k = 0; k < 2; k++) {
+            const char *role = (i + k) % 2 ? "role=server,rsize=4" : "role=client,rsize=4";
+            assert_int_equal(open_end(&ends[k], socket, getpid(), role, 10), 0);
+            usleep(i % 4 ? 0 : 300);
         }
-        talk_and_close(&ends[i % 3 % 2], &ends[1 - i % 3 % 2]);
+        talk_and_close(&ends[i % 5 % 2], &ends[1 - i % 5 % 2], 3);
     }
 }
 
