@@ -18,7 +18,7 @@
 #include <cmocka.h>
 
 static const struct gw_driver *dpdk;
-static char runtime_folder[] = "/tmp/gradwire-test-XXXXXX";
+static char runtime_folder[] = "/tmp/gradwire-memif-XXXXXX";
 
 struct end {
     struct host host;
