@@ -23,7 +23,7 @@ static void barrier_holds(struct rank *r)
 
 static void allreduce_types_and_ops(struct rank *r)
 {
-    const size_t counts[] = {0, 1, (size_t)r->size - 1, 257, 4099 + scaled(r, 16000)};
+    const size_t counts[] = {0, 1, (size_t)r->size - 1, 257, 301 + scaled(r, 20000)};
     uint64_t seed = 0;
     uint64_t results = 0;
     for (gw_dtype type = GW_F32; type <= GW_I64; type++) {
@@ -135,7 +135,7 @@ static void gather_and_check(struct rank *r, gw_dtype type, size_t count, bool i
 
 static void allgather_in_rank_order(struct rank *r)
 {
-    const size_t counts[] = {0, 1, 3, 1025, SLOT_BYTES / 4 + scaled(r, 50001)};
+    const size_t counts[] = {0, 1, 3, 1025, striped(SLOT_BYTES / 4 + scaled(r, 50001))};
     for (gw_dtype type = GW_F32; type <= GW_I64; type++)
         for (size_t i = 0; i < 2 * COUNT_OF(counts); i++)
             gather_and_check(r, type, counts[i / 2], i % 2);
@@ -180,7 +180,7 @@ enum mismatch {
 };
 
 enum {
-    MANY = 100000
+    MANY = 200000 /* enough to be spread over lanes */
 };
 
 static int call_with_mismatch(struct rank *r, bool odd, const void *in, void *out)

@@ -72,9 +72,9 @@ struct workload {
     uint64_t seed;
 };
 
-static struct workload workload_open(struct rank *r)
+static struct workload workload_open(struct rank *r, size_t count)
 {
-    struct workload load = {.count = 20000 + scaled(r, 60000)};
+    struct workload load = {.count = count};
     load.ring = averaging_open(r, "ring", "none", GW_F32, load.count, POOL);
     load.full = averaging_open(r, "full", "int8", GW_F32, load.count, HEAP);
     return load;
@@ -119,7 +119,7 @@ static enum activity permuted(unsigned permutation, unsigned position)
 /* One rank takes the activities one by one, in every order. The others have all under way. */
 static void orders_differ_between_ranks(struct rank *r)
 {
-    struct workload load = workload_open(r);
+    struct workload load = workload_open(r, 2000 + scaled(r, 80000));
     for (unsigned permutation = 0; permutation < 24; permutation++) {
         load.seed = permutation;
         if (permutation % (unsigned)r->size != (unsigned)r->id) {
@@ -137,7 +137,7 @@ static void orders_differ_between_ranks(struct rank *r)
 /* With one thread per rank: a message is under way across a round and a collective. */
 static void orders_differ_without_threads(struct rank *r)
 {
-    struct workload load = workload_open(r);
+    struct workload load = workload_open(r, striped(40000));
     struct buffer out = buffer_of(r, POOL, scaled(r, 2 * BUDGET_BYTES), r->id);
     gw_request *request;
     OK(gw_isend(r->comm, r->next, 2, out.data, out.bytes, &request));
@@ -195,7 +195,7 @@ static void block_or_unblock(struct worker *worker)
 /* Rank 0 has threads stuck in every kind of call, while another talks. */
 static void threads_blocked_hold_up_no_other(struct rank *r)
 {
-    struct workload load = workload_open(r);
+    struct workload load = workload_open(r, striped(40000));
     struct worker blocked[THREADS];
     for (int i = 0; r->id == 0 && i < THREADS; i++)
         worker_start(&blocked[i], r, block_or_unblock, i, &load.ring);
@@ -225,7 +225,7 @@ static void threads_average_several_handles(struct rank *r)
     struct averaging handles[THREADS];
     for (int i = 0; i < THREADS; i++)
         handles[i] = averaging_open(r, "ring", i < 6 ? "none" : "bf16", GW_F32,
-                                    i % 2 ? 100 : 17000 + scaled(r, 20000), i < 4 ? POOL : HEAP);
+                                    i % 2 ? 100 : 3000 + scaled(r, 60000), i < 4 ? POOL : HEAP);
     workers_run(r, average_own_handle, THREADS, handles);
 }
 

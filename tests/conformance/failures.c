@@ -204,7 +204,7 @@ static void frozen_rank_is_found(struct rank *r)
     enum {
         VICTIM = 1
     };
-    struct averaging a = averaging_open(r, "ring", "none", GW_F32, 50000, POOL);
+    struct averaging a = averaging_open(r, "ring", "none", GW_F32, striped(50000), POOL);
     averaging_round(&a, 1);
     MEET(r);
     if (r->id == VICTIM) {

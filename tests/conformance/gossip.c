@@ -24,12 +24,12 @@ static void every_codec_and_type(struct rank *r, const char *graph, size_t count
 
 static void gossip_ring(struct rank *r)
 {
-    every_codec_and_type(r, "ring", 9001 + scaled(r, 30000));
+    every_codec_and_type(r, "ring", 301 + scaled(r, 39000));
 }
 
 static void gossip_full(struct rank *r)
 {
-    every_codec_and_type(r, "full", 9001 + scaled(r, 30000));
+    every_codec_and_type(r, "full", 301 + scaled(r, 39000));
 }
 
 static void gossip_lengths(struct rank *r)
@@ -70,7 +70,7 @@ static void gossip_beyond_the_pool(struct rank *r)
 static void gossip_uneven_pace(struct rank *r)
 {
     struct averaging small = averaging_open(r, "ring", "none", GW_F32, 16, HEAP);
-    struct averaging large = averaging_open(r, "ring", "int8", GW_F32, 70000, POOL);
+    struct averaging large = averaging_open(r, "ring", "int8", GW_F32, striped(70000), POOL);
     for (uint64_t round = 0; round < 30 + scaled(r, 300); round++) {
         if (noise_bits(0, r->id, round) % 16 == 0)
             sleep_seconds(0.002);
@@ -214,11 +214,11 @@ static void follow_many_rounds(struct rank *r, const char *graph, gw_dtype type)
     enum {
         ROUNDS = 10
     };
-    struct averaging a = averaging_open(r, graph, "none", type, 20001, POOL);
+    struct averaging a = averaging_open(r, graph, "none", type, 101 + scaled(r, 20000), POOL);
     averaging_fill(&a, 3);
     for (int round = 0; round < ROUNDS; round++)
         OK(gw_gossip_average(a.gossip, a.x.data));
-    for (size_t i = 0; i < a.count; i += 2000) {
+    for (size_t i = 0; i < a.count; i += a.count / 10) {
         double found = load_float(type, a.x.data, i);
         double model = model_after(&a, ROUNDS, 3, i);
         CHECK_THAT(fabs(found - model) <= ROUNDS * averaging_tolerance(&a) * averaging_amplitude(i),
@@ -231,7 +231,7 @@ static void gossip_file(struct rank *r)
 {
     char graph[PATH_MAX + 8];
     snprintf(graph, sizeof graph, "file:%s", r->edges);
-    every_codec_and_type(r, graph, 301 + scaled(r, 120000 / (size_t)r->size));
+    every_codec_and_type(r, graph, 301 + scaled(r, 60000 / (size_t)r->size));
     follow_many_rounds(r, graph, GW_F32);
     follow_many_rounds(r, graph, GW_F64);
 }

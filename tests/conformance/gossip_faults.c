@@ -19,7 +19,7 @@ static void poison_one_element(struct rank *r, const char *codec, double poison)
         CULPRIT = 1,
         AT = 5
     };
-    struct averaging a = averaging_open(r, "ring", codec, GW_F32, 100000, POOL);
+    struct averaging a = averaging_open(r, "ring", codec, GW_F32, striped(70000), POOL);
     averaging_fill(&a, 1);
     if (r->id == CULPRIT)
         store_float(GW_F32, a.x.data, AT, poison);
@@ -163,8 +163,8 @@ static void gossip_neighbour(struct rank *r)
     enum {
         LEAVER = 0
     };
-    struct averaging exact = averaging_open(r, "ring", "none", GW_F32, 50000, POOL);
-    struct averaging lossy = averaging_open(r, "ring", "int8", GW_F32, 50000, HEAP);
+    struct averaging exact = averaging_open(r, "ring", "none", GW_F32, striped(20000), POOL);
+    struct averaging lossy = averaging_open(r, "ring", "int8", GW_F32, 20000, HEAP);
     averaging_round(&lossy, 1);
     averaging_round(&exact, 1);
     /* A rank that closes has delivered its last round; one that is killed may not have. */

@@ -19,6 +19,13 @@ double patient(const struct rank *r, double seconds)
     return seconds * r->board->patience;
 }
 
+size_t striped(size_t count)
+{
+    size_t least = 140000;
+    bool one_lane = strcmp(gw_setting_value(NULL, "GW_LANES", NULL), "1") == 0;
+    return one_lane || count > least ? count : least;
+}
+
 void post(struct rank *r, unsigned counter)
 {
     counter_raise(&r->board->counters[counter]);

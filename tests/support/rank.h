@@ -40,6 +40,8 @@ void rank_close(struct rank *r);
 /* A size or count divided by the scale, at least 1; seconds multiplied by the patience. */
 size_t scaled(const struct rank *r, size_t amount);
 double patient(const struct rank *r, double seconds);
+/* A count of f32 elements, raised in a job with several lanes so that it is spread over two. */
+size_t striped(size_t count);
 
 /* Counters that start at 0, for ranks to signal each other without the library. */
 void post(struct rank *r, unsigned counter);
