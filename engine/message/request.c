@@ -7,8 +7,6 @@
 #include "engine/message/mailbox.h"
 #include "engine/message/message.h"
 
-#define WITHDRAWAL_PATIENCE GW_SECOND
-
 struct gw_requests {
     pthread_mutex_t lock;
     struct gw_request *spare, *made;
@@ -212,7 +210,7 @@ static void bring_to_an_end(struct gw_request *request)
 {
     struct gw_lane *lane = request->comm->lanes[0];
     gw_progress_call(lane, cancel_on_lane, request);
-    if (!wait_for(request, NULL, WITHDRAWAL_PATIENCE))
+    if (!wait_for(request, NULL, request->comm->peer_timeout))
         gw_progress_call(lane, cancel_on_lane, request);
     uint64_t moved = atomic_load_explicit(&request->moved, memory_order_relaxed);
     while (!wait_for(request, NULL, 2 * request->comm->peer_timeout)) {
