@@ -59,6 +59,17 @@ static struct footprint footprint_now(void)
                               count_mappings(" rw-s ") + count_mappings(" r--s ")};
 }
 
+static void print_descriptors(const struct rank *r)
+{
+    for (int fd = 0; fd < 1024; fd++) {
+        char link[32];
+        char target[200] = "";
+        snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+        if (readlink(link, target, sizeof target - 1) > 0)
+            fprintf(stderr, "rank %d has descriptor %d: %s\n", r->id, fd, target);
+    }
+}
+
 static void check_footprint(struct rank *r, struct footprint before)
 {
     /* A thread is listed for a moment after it has been joined. */
@@ -67,6 +78,8 @@ static void check_footprint(struct rank *r, struct footprint before)
         sleep_seconds(0.001);
     struct footprint after = footprint_now();
     CHECK_THAT(after.threads <= before.threads, "%d, from %d", after.threads, before.threads);
+    if (after.descriptors != before.descriptors)
+        print_descriptors(r);
     EQUAL(after.descriptors, before.descriptors);
     EQUAL(after.shared_mappings, before.shared_mappings);
 }
