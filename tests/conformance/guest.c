@@ -53,33 +53,39 @@ static int count_mappings(const char *text)
     return count;
 }
 
-static struct footprint footprint_now(void)
+static int count_descriptors(const struct rank *r, bool print)
 {
-    return (struct footprint){count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
-                              count_mappings(" rw-s ") + count_mappings(" r--s ")};
-}
-
-static void print_descriptors(const struct rank *r)
-{
+    int count = 0;
     for (int fd = 0; fd < 1024; fd++) {
         char link[32];
         char target[200] = "";
         snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-        if (readlink(link, target, sizeof target - 1) > 0)
+        if (readlink(link, target, sizeof target - 1) < 0)
+            continue;
+        if (print)
             fprintf(stderr, "rank %d has descriptor %d: %s\n", r->id, fd, target);
+        /* DPDK's interrupt thread closes its epoll descriptor and makes a new one at any time. */
+        count += strcmp(r->driver, "dpdk") != 0 || !strstr(target, "[eventpoll]");
     }
+    return count;
+}
+
+static struct footprint footprint_now(const struct rank *r)
+{
+    return (struct footprint){count_descriptors(r, false), count_entries("/proc/self/task"),
+                              count_mappings(" rw-s ") + count_mappings(" r--s ")};
 }
 
 static void check_footprint(struct rank *r, struct footprint before)
 {
     /* A thread is listed for a moment after it has been joined. */
     double deadline = seconds_now() + patient(r, 5);
-    while (footprint_now().threads > before.threads && seconds_now() < deadline)
+    while (footprint_now(r).threads > before.threads && seconds_now() < deadline)
         sleep_seconds(0.001);
-    struct footprint after = footprint_now();
+    struct footprint after = footprint_now(r);
     CHECK_THAT(after.threads <= before.threads, "%d, from %d", after.threads, before.threads);
     if (after.descriptors != before.descriptors)
-        print_descriptors(r);
+        count_descriptors(r, true);
     EQUAL(after.descriptors, before.descriptors);
     EQUAL(after.shared_mappings, before.shared_mappings);
 }
@@ -104,7 +110,7 @@ static void guest_leaves_nothing_behind(struct rank *r)
         use_everything(r, 0);
         rank_close(r);
     }
-    struct footprint before = footprint_now();
+    struct footprint before = footprint_now(r);
     rank_open(r);
     use_everything(r, 1);
     EQUAL(count_mappings("/dev/shm/"), 0);
