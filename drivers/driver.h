@@ -10,8 +10,8 @@
  * what the queues of one device share. The owner changes from thread to thread.
  *
  * The engine takes each frame the moment it is delivered, and what it keeps must cost the link
- * nothing: a driver replaces a kept buffer with a new one. So a link always drains, and the engine's
- * own credits bound what is kept.
+ * nothing: a driver replaces a kept buffer with a new one. So a link always drains, and the
+ * engine's own credits bound what is kept.
  */
 #ifndef GW_DRIVERS_DRIVER_H
 #define GW_DRIVERS_DRIVER_H
@@ -24,10 +24,11 @@
 #include "proto/frame.h"
 
 enum {
-    GW_DRIVER_ABI = 1,       /* a module built for another value is refused */
+    GW_DRIVER_ABI = 2,       /* a module built for another value is refused */
     GW_COPY_MAX = 4096,      /* the longest payload that a driver copies */
     GW_BUFFER_HEADROOM = 64, /* bytes before gw_buffer.data that a driver may use */
-    GW_REGIONS_MAX = 1024,
+    GW_PLACED_MAX = 1 << 20, /* the longest payload that goes to a target */
+    GW_REGIONS_MAX = 2048,
     GW_NOTE_MAX = 256,
     GW_NOTE_FDS_MAX = 2,
     GW_REASON_MAX = 400,
@@ -40,11 +41,15 @@ struct gw_device;
 struct gw_queue;
 struct gw_link;
 
-/* A page-aligned part of the pool. It outlives the device, so register it once, on first sight. */
+/*
+ * Memory to register once, on first sight. A part of the pool is page-aligned and outlives the
+ * device. The program's own memory has no descriptor, reaches only drivers that have `forget`, and
+ * lasts until that is called; its index may then be used again.
+ */
 struct gw_region {
     uint8_t *base;
     size_t bytes;
-    int fd;         /* a sealed memfd; stays the pool's */
+    int fd;         /* a sealed memfd, which stays the pool's; or -1 */
     uint32_t index; /* below GW_REGIONS_MAX */
 };
 
@@ -52,6 +57,11 @@ struct gw_region {
 struct gw_buffer {
     uint8_t *data;
     const struct gw_region *region;
+};
+
+/* A range of the receiver's memory, in words that only its driver understands. */
+struct gw_target {
+    uint8_t bytes[24];
 };
 
 struct gw_tx {
@@ -64,6 +74,12 @@ struct gw_tx {
      */
     void *loan;
     const struct gw_region *region;
+    /*
+     * If not NULL, a lent payload of up to GW_PLACED_MAX bytes is written at this offset into what
+     * the peer exposed. The frame is delivered without it, once it is in place.
+     */
+    const struct gw_target *target;
+    uint64_t target_offset;
 };
 
 struct gw_rx {
@@ -142,7 +158,7 @@ struct gw_reason {
     char text[GW_REASON_MAX];
 };
 
-/* One const instance per driver. No slot may be NULL. */
+/* One const instance per driver. Only the last two slots may be NULL, and then both are. */
 struct gw_driver {
     unsigned abi;
     const char *name;
@@ -184,6 +200,15 @@ struct gw_driver {
     void (*link_close)(struct gw_link *link);
     void (*queue_close)(struct gw_queue *queue);    /* after its links */
     void (*device_close)(struct gw_device *device); /* after its queues */
+
+    /*
+     * Let the peer write a range of a region, at most until link_close. False if that cannot be
+     * arranged, and the payload then comes in frames. On the data path.
+     */
+    bool (*expose)(struct gw_link *link, const struct gw_region *region, void *start, size_t bytes,
+                   struct gw_target *target);
+    /* The program takes back a region that no transfer uses. From any thread, at any time. */
+    void (*forget)(struct gw_device *device, const struct gw_region *region);
 };
 
 /* The one symbol that a loadable module exports. */
