@@ -7,8 +7,10 @@
 #include "engine/control/control.h"
 #include "engine/core/config.h"
 #include "engine/core/progress.h"
-#include "engine/gossip/gossip.h"
+#include "engine/core/registry.h"
+#include "engine/group.h"
 #include "engine/message/message.h"
+#include "proto/codec/codec.h"
 
 static const struct gw_service *const services[GW_SERVICES] = {
     [GW_SERVICE_MESSAGES] = &gw_message_service,
@@ -68,7 +70,10 @@ static int open_lanes(gw_comm *comm)
     unsigned count = comm->devices.config.lanes;
     comm->pool = gw_pool_open(!gw_config_is(comm->settings, "GW_HUGE_PAGES", "off"));
     comm->lanes = calloc(count, sizeof(void *));
-    if (!comm->pool || !comm->lanes)
+    comm->registry = calloc(1, sizeof *comm->registry);
+    if (comm->registry)
+        pthread_mutex_init(&comm->registry->lock, NULL);
+    if (!comm->pool || !comm->lanes || !comm->registry)
         return gw_fail_system(ENOMEM, "open a communicator");
     for (; comm->lane_count < count; comm->lane_count++) {
         int error = gw_lane_open(comm, comm->lane_count, services, &comm->lanes[comm->lane_count]);
@@ -117,7 +122,7 @@ static int start(gw_comm *comm, const gw_config *config)
     if (!error)
         error = start_lanes(comm);
     if (!error)
-        error = gw_collectives_open(comm);
+        error = gw_group_open(comm);
     if (!error && comm->size > 1)
         error = gw_control_join(comm);
     return error;
@@ -133,15 +138,16 @@ static void destroy(gw_comm *comm)
         gw_lane_close(comm->lanes[i]);
     gw_devices_close(&comm->devices);
     gw_control_close(comm);
-    gw_gossips_close(comm);
-    gw_collectives_close(comm);
+
     gw_requests_close(comm);
     if (comm->pool)
         gw_pool_close(comm->pool);
     gw_config_free(comm->settings);
-    pthread_mutex_destroy(&comm->gossips_lock);
+    if (comm->registry)
+        pthread_mutex_destroy(&comm->registry->lock);
+    free(comm->registry);
     free(comm->lanes);
-    free(comm);
+    gw_group_free(comm);
 }
 
 int gw_open(const gw_config *config, gw_comm **comm)
@@ -152,9 +158,8 @@ int gw_open(const gw_config *config, gw_comm **comm)
     gw_comm *made = calloc(1, sizeof *made);
     if (!made)
         return gw_fail_system(ENOMEM, "open a communicator");
-    made->fork_depth = gw_fork_depth;
-    gw_list_init(&made->gossips);
-    pthread_mutex_init(&made->gossips_lock, NULL);
+    gw_group_init(made, made);
+    atomic_init(&made->open_groups, 1);
     int error = start(made, config);
     if (error)
         destroy(made);
@@ -201,9 +206,18 @@ int gw_close(gw_comm *comm)
     int error = gw_comm_check(comm);
     if (error)
         return error;
-    gw_collectives_leave(comm);
-    error = deliver_the_rest(comm);
-    destroy(comm);
+    gw_comm *world = comm->world;
+    if (comm == world)
+        gw_collectives_leave(comm);
+    /* When the lanes stay for others, this communicator's traffic must be taken out of them. */
+    if (comm != world || atomic_load(&world->open_groups) > 1)
+        gw_group_leave(comm, true);
+    if (comm != world)
+        gw_group_free(comm);
+    if (atomic_fetch_sub(&world->open_groups, 1) > 1)
+        return 0;
+    error = deliver_the_rest(world);
+    destroy(world);
     return error;
 }
 
@@ -219,7 +233,7 @@ int gw_size(const gw_comm *comm)
 
 void *gw_alloc(gw_comm *comm, size_t bytes)
 {
-    return gw_comm_check(comm) ? NULL : gw_pool_alloc(comm->pool, bytes);
+    return gw_comm_check(comm) ? NULL : gw_pool_alloc(comm->world->pool, bytes);
 }
 
 void gw_free(gw_comm *comm, void *memory)
@@ -240,7 +254,7 @@ int gw_counter(const gw_comm *comm, const char *name, uint64_t *value)
     static const char *const names[GW_COUNTERS] = {
         [GW_WIRE_BYTES_SENT] = "wire_bytes_sent", [GW_WIRE_BYTES_RECEIVED] = "wire_bytes_received",
         [GW_FRAMES_SENT] = "frames_sent",         [GW_FRAMES_RECEIVED] = "frames_received",
-        [GW_STAGED_BYTES] = "staged_bytes",
+        [GW_STAGED_BYTES] = "staged_bytes",       [GW_COPIED_BYTES] = "copied_bytes",
     };
     int error = gw_comm_check(comm);
     if (error)
@@ -262,6 +276,6 @@ const char *gw_peer_driver(const gw_comm *comm, int peer)
 {
     if (gw_comm_check(comm) || peer < 0 || peer >= comm->size)
         return NULL;
-    const struct gw_peer *known = atomic_load(&comm->lanes[0]->peers[peer]);
+    const struct gw_peer *known = atomic_load(&comm->lanes[0]->peers[gw_world_rank(comm, peer)]);
     return known ? atomic_load(&known->driver_name) : NULL;
 }

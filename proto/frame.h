@@ -17,10 +17,13 @@ enum gw_frame_kind {
     GW_FRAME_FINISH = 1, /* the sender is closing */
     GW_FRAME_FINISHED,   /* everything before its FINISH has arrived */
 
+    GW_FRAME_LEAVE, /* the sender has closed one of its communicators */
+
     GW_FRAME_MESSAGE,   /* a whole small message */
     GW_FRAME_ANNOUNCE,  /* a message waits at the sender: it is large, or the budget is spent */
     GW_FRAME_FILL,      /* the whole of a small announced message, now that there is budget */
     GW_FRAME_GRANT,     /* a receive has matched the announced message */
+    GW_FRAME_STRIPE,    /* the rest of a granted message comes on the other lanes */
     GW_FRAME_DATA,      /* a range of a granted message */
     GW_FRAME_WITHDRAW,  /* the announced message was cancelled */
     GW_FRAME_WITHDRAWN, /* and no receive will see it any more */
@@ -38,9 +41,11 @@ enum gw_frame_kind {
 enum gw_operation {
     GW_OPERATION_BARRIER = 1,
     GW_OPERATION_AGREE,
+    GW_OPERATION_SPLIT,
     GW_OPERATION_ALLREDUCE,
     GW_OPERATION_BROADCAST,
     GW_OPERATION_ALLGATHER,
+    GW_OPERATION_REDUCE_SCATTER,
     GW_OPERATION_AVERAGE,
 };
 
@@ -49,10 +54,10 @@ struct gw_header {
     uint8_t operation;
     uint8_t type;
     uint8_t codec;
-    uint32_t channel;  /* the communicator's collectives, or one gossip handle */
+    uint32_t channel;  /* a communicator, or one gossip handle */
     uint32_t sequence; /* the collective, the round or the announced message */
     uint32_t argument; /* the tag, the root or the reduction */
-    uint32_t credit;   /* shards or bytes given back to the receiver of this frame */
+    uint32_t credit;   /* shards or bytes given back; or the bytes of DATA that were placed */
     uint32_t flow;     /* which of the channel's flows between these two ranks */
     uint64_t total;    /* elements in the tensor, or bytes in the message */
     uint64_t offset;   /* where the payload starts, in the same unit */

@@ -34,7 +34,7 @@ enum gw_record_kind {
     GW_RECORD_NOTE,  /* subject: the lane. A driver's note */
     GW_RECORD_SEVER, /* the link has failed. Text */
     GW_RECORD_DEAD,  /* subject: the rank. Text */
-    GW_RECORD_ABORT, /* subject: the first collective to fail; value: an errno. Text */
+    GW_RECORD_ABORT, /* subject: the first collective to fail; value: an errno. Context, text */
     GW_RECORD_BYE,
 };
 

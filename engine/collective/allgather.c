@@ -11,7 +11,7 @@ static uint8_t *place_of(const struct gw_job *job, int rank, struct gw_range ran
 static bool send_next(struct gw_channel *channel, size_t shard)
 {
     const struct gw_job *job = channel->part.job;
-    const gw_comm *comm = channel->lane->comm;
+    const gw_comm *comm = channel->comm;
     for (int step = 1; step < comm->size; step++) {
         channel->targets[step - 1] =
             gw_part_stream(channel, (comm->rank + step) % comm->size, GW_FLOW_MAIN);
@@ -31,19 +31,17 @@ static bool take_next(struct gw_stream *stream)
 {
     const struct gw_part *part = &stream->channel->part;
     struct gw_range range = gw_part_range(part, stream->taken);
-    const struct gw_shard *shard =
-        gw_part_expect(stream, range.offset, range.count * part->job->element_bytes);
-    if (!shard)
+    if (!gw_part_expect(stream, range.offset, range.count * part->job->element_bytes))
         return false;
-    memcpy(place_of(part->job, stream->peer->rank, range), shard->data, shard->bytes);
-    gw_part_consume(stream);
+    int rank = gw_place_of(stream->channel->comm, stream->peer->rank);
+    gw_part_copy_out(stream, place_of(part->job, rank, range));
     return true;
 }
 
 bool gw_allgather_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
-    const gw_comm *comm = channel->lane->comm;
+    const gw_comm *comm = channel->comm;
     size_t shards = gw_part_shards(part);
     size_t *sent = &part->cursor;
     bool worked = *sent < shards && send_next(channel, *sent);

@@ -3,32 +3,24 @@
  * order and sends the result to all. The two phases overlap, so a shard is still in cache when its
  * result comes.
  */
-#include <string.h>
-
 #include "engine/collective/steps.h"
 #include "proto/codec/codec.h"
 
-enum {
-    SHARDS_IN_FLIGHT = 32,
-    LOOKAHEAD_MIN = 2,
-};
-
 static size_t shards_owned_by(const struct gw_channel *channel, int rank)
 {
-    size_t ranks = (size_t)channel->lane->comm->size;
+    size_t ranks = (size_t)channel->comm->size;
     return (gw_part_shards(&channel->part) + ranks - 1 - (size_t)rank) / ranks;
 }
 
 static struct gw_range range_of(const struct gw_channel *channel, int owner, size_t nth)
 {
-    return gw_part_range(&channel->part, nth * (size_t)channel->lane->comm->size + (size_t)owner);
+    return gw_part_range(&channel->part, nth * (size_t)channel->comm->size + (size_t)owner);
 }
 
 static bool contribute(struct gw_channel *channel, int owner, size_t results_taken)
 {
     const struct gw_job *job = channel->part.job;
-    size_t peers = (size_t)channel->lane->comm->size - 1;
-    size_t lookahead = gw_max(LOOKAHEAD_MIN, gw_min(GW_WINDOW / 2, SHARDS_IN_FLIGHT / peers));
+    size_t lookahead = gw_lookahead_for((size_t)channel->comm->size - 1);
     struct gw_stream *stream = gw_part_stream(channel, owner, GW_FLOW_MAIN);
     if (!stream || stream->sent == shards_owned_by(channel, owner) ||
         stream->sent >= results_taken + lookahead || !gw_part_can_send(stream))
@@ -40,51 +32,63 @@ static bool contribute(struct gw_channel *channel, int owner, size_t results_tak
 }
 
 /* In place this overwrites what we lent, but the owner has read that in order to answer. */
-static bool take_result(struct gw_stream *results)
+static bool take_result(struct gw_stream *results, int owner)
 {
     const struct gw_job *job = results->channel->part.job;
-    struct gw_range range = range_of(results->channel, results->peer->rank, results->taken);
-    const struct gw_shard *shard =
-        gw_part_expect(results, range.offset, range.count * job->element_bytes);
-    if (!shard)
+    struct gw_range range = range_of(results->channel, owner, results->taken);
+    if (!gw_part_expect(results, range.offset, range.count * job->element_bytes))
         return false;
-    memcpy(job->out + range.offset * job->element_bytes, shard->data, shard->bytes);
-    gw_part_consume(results);
+    gw_part_copy_out(results, job->out + range.offset * job->element_bytes);
     return true;
+}
+
+bool gw_reduce_shard(struct gw_channel *channel, struct gw_range range, const void *own)
+{
+    const struct gw_job *job = channel->part.job;
+    const gw_comm *comm = channel->comm;
+    channel->inputs[comm->rank] = own;
+    for (int rank = 0; rank < comm->size; rank++) {
+        if (rank == comm->rank)
+            continue;
+        const struct gw_shard *shard =
+            gw_part_expect(gw_part_stream(channel, rank, GW_FLOW_MAIN), range.offset,
+                           range.count * job->element_bytes);
+        if (!shard)
+            return false;
+        channel->inputs[rank] = shard->data;
+    }
+    gw_reduce(job->header.type, job->header.argument, job->out + range.offset * job->element_bytes,
+              channel->inputs, (size_t)comm->size, range.count);
+    for (int rank = 0; rank < comm->size; rank++)
+        if (rank != comm->rank)
+            gw_part_consume(gw_part_stream(channel, rank, GW_FLOW_MAIN));
+    /* A contribution that was taken back may have spoilt the result. */
+    return !gw_channel_refuses(channel, job->header.sequence);
 }
 
 static bool reduce_own(struct gw_channel *channel, size_t nth)
 {
     const struct gw_job *job = channel->part.job;
-    const gw_comm *comm = channel->lane->comm;
-    struct gw_range range = range_of(channel, comm->rank, nth);
-    size_t start = range.offset * job->element_bytes, bytes = range.count * job->element_bytes;
-    size_t targets = 0;
-    channel->inputs[comm->rank] = job->in + start;
-    for (int rank = 0; rank < comm->size; rank++) {
-        if (rank == comm->rank)
-            continue;
-        const struct gw_shard *shard =
-            gw_part_expect(gw_part_stream(channel, rank, GW_FLOW_MAIN), range.offset, bytes);
-        channel->targets[targets] = gw_part_stream(channel, rank, GW_FLOW_RESULTS);
-        if (!shard || !gw_part_can_send(channel->targets[targets++]))
+    const gw_comm *comm = channel->comm;
+    for (int step = 1; step < comm->size; step++) {
+        channel->targets[step - 1] =
+            gw_part_stream(channel, (comm->rank + step) % comm->size, GW_FLOW_RESULTS);
+        if (!gw_part_can_send(channel->targets[step - 1]))
             return false;
-        channel->inputs[rank] = shard->data;
     }
-    gw_reduce(job->header.type, job->header.argument, job->out + start, channel->inputs,
-              (size_t)comm->size, range.count);
-    for (size_t i = 0; i < targets; i++)
-        gw_part_consume(gw_part_stream(channel, channel->targets[i]->peer->rank, GW_FLOW_MAIN));
-    /* A contribution that was taken back may have spoilt the result. */
-    if (!gw_channel_refuses(channel, job->header.sequence))
-        gw_part_send(channel->targets, targets, range.offset, job->out + start, bytes);
+    struct gw_range range = range_of(channel, comm->rank, nth);
+    size_t start = range.offset * job->element_bytes;
+    if (!gw_reduce_shard(channel, range, job->in + start))
+        return false;
+    gw_part_send(channel->targets, (size_t)comm->size - 1, range.offset, job->out + start,
+                 range.count * job->element_bytes);
     return true;
 }
 
 bool gw_allreduce_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
-    const gw_comm *comm = channel->lane->comm;
+    const gw_comm *comm = channel->comm;
     bool over = gw_part_greet(channel);
     bool worked = false;
     for (int step = 1; step < comm->size; step++) {
@@ -95,7 +99,7 @@ bool gw_allreduce_step(struct gw_channel *channel)
             continue;
         worked |= contribute(channel, owner, results->taken);
         if (results->taken < owned)
-            worked |= take_result(results);
+            worked |= take_result(results, owner);
         over &= results->taken == owned;
     }
     size_t *reduced = &part->cursor;

@@ -1,11 +1,9 @@
 /* Shards flow down a binary tree, in which a rank's place is its distance after the root. */
-#include <string.h>
-
 #include "engine/collective/steps.h"
 
 static int rank_at(const struct gw_channel *channel, int place)
 {
-    return (place + (int)channel->part.job->header.argument) % channel->lane->comm->size;
+    return (place + (int)channel->part.job->header.argument) % channel->comm->size;
 }
 
 static bool take_from_parent(struct gw_channel *channel, int place, size_t shard_index)
@@ -14,12 +12,9 @@ static bool take_from_parent(struct gw_channel *channel, int place, size_t shard
     struct gw_range range = gw_part_range(&channel->part, shard_index);
     struct gw_stream *parent =
         gw_part_stream(channel, rank_at(channel, (place - 1) / 2), GW_FLOW_MAIN);
-    const struct gw_shard *shard =
-        gw_part_expect(parent, range.offset, range.count * job->element_bytes);
-    if (!shard)
+    if (!gw_part_expect(parent, range.offset, range.count * job->element_bytes))
         return false;
-    memcpy(job->out + range.offset * job->element_bytes, shard->data, shard->bytes);
-    gw_part_consume(parent);
+    gw_part_copy_out(parent, job->out + range.offset * job->element_bytes);
     /* A shard that was taken back must go no further. */
     return !gw_channel_refuses(channel, job->header.sequence);
 }
@@ -28,7 +23,7 @@ static bool send_to_children(struct gw_channel *channel, int place, size_t shard
 {
     const struct gw_job *job = channel->part.job;
     size_t count = 0;
-    for (int child = 2 * place + 1; child <= 2 * place + 2 && child < channel->lane->comm->size;
+    for (int child = 2 * place + 1; child <= 2 * place + 2 && child < channel->comm->size;
          child++) {
         channel->targets[count] = gw_part_stream(channel, rank_at(channel, child), GW_FLOW_MAIN);
         if (!gw_part_can_send(channel->targets[count++]))
@@ -45,7 +40,7 @@ static bool send_to_children(struct gw_channel *channel, int place, size_t shard
 bool gw_broadcast_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
-    const gw_comm *comm = channel->lane->comm;
+    const gw_comm *comm = channel->comm;
     int place = (comm->rank + comm->size - (int)part->job->header.argument) % comm->size;
     size_t shards = gw_part_shards(part);
     size_t *have = &part->cursor, *passed_on = &part->second_cursor;

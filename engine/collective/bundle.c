@@ -3,38 +3,30 @@
 #include "engine/collective/part.h"
 #include "engine/core/progress.h"
 
-enum {
-    /* Less than this costs more to hand to another core than it saves. */
-    STRIPE_BYTES_MIN = 256 * 1024
-};
-
-unsigned gw_lanes_for(const gw_comm *comm, size_t bytes)
-{
-    return (unsigned)gw_max(1, gw_min(comm->lane_count, bytes / STRIPE_BYTES_MIN));
-}
-
 struct opening {
+    struct gw_bundle *bundle;
     uint32_t id;
-    struct gw_channel *channel;
+    int error;
 };
 
 static void open_on_lane(struct gw_lane *lane, void *argument)
 {
     struct opening *opening = argument;
-    opening->channel = gw_channel_open(lane, opening->id);
+    struct gw_bundle *bundle = opening->bundle;
+    opening->error =
+        gw_channel_open(lane, bundle->comm, opening->id, &bundle->channels[lane->index]);
 }
 
 int gw_bundle_open(struct gw_bundle *bundle, gw_comm *comm, uint32_t id, unsigned lanes)
 {
     *bundle = (struct gw_bundle){.comm = comm};
     for (; bundle->lanes < lanes; bundle->lanes++) {
-        struct opening opening = {.id = id};
+        struct opening opening = {.bundle = bundle, .id = id};
         gw_progress_call(comm->lanes[bundle->lanes], open_on_lane, &opening);
-        if (!opening.channel) {
+        if (opening.error) {
             gw_bundle_close(bundle, NULL, 0);
-            return gw_fail_system(ENOMEM, "open a channel");
+            return gw_fail_system(-opening.error, "open a channel");
         }
-        bundle->channels[bundle->lanes] = opening.channel;
     }
     return 0;
 }

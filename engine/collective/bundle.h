@@ -15,9 +15,7 @@ struct gw_bundle {
     struct gw_channel *channels[GW_LANES_MAX];
 };
 
-/* How many lanes a tensor of this size is striped over. */
-unsigned gw_lanes_for(const gw_comm *comm, size_t bytes);
-
+/* -EEXIST if the id is taken. */
 int gw_bundle_open(struct gw_bundle *bundle, gw_comm *comm, uint32_t id, unsigned lanes);
 
 /* Tells the listed ranks first. gw_close() frees the channels of bundles that are still open. */

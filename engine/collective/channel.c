@@ -33,11 +33,15 @@ static struct gw_channel *find(struct gw_lane *lane, uint32_t id)
     return NULL;
 }
 
-struct gw_channel *gw_channel_open(struct gw_lane *lane, uint32_t id)
+int gw_channel_open(struct gw_lane *lane, const gw_comm *comm, uint32_t id,
+                    struct gw_channel **opened)
 {
-    struct gw_channel *channel = calloc(1, sizeof *channel);
+    if (find(lane, id))
+        return -EEXIST;
+    struct gw_channel *channel = *opened = calloc(1, sizeof *channel);
     if (!channel)
-        return NULL;
+        return -ENOMEM;
+    channel->comm = comm;
     channel->lane = lane;
     channel->id = id;
     gw_list_init(&channel->in_running);
@@ -50,13 +54,29 @@ struct gw_channel *gw_channel_open(struct gw_lane *lane, uint32_t id)
     channel->inputs = calloc(ranks, sizeof(void *));
     channel->targets = calloc(ranks, sizeof(void *));
     if (channel->by_rank && channel->inputs && channel->targets)
-        return channel;
+        return 0;
     gw_channel_close(channel);
-    return NULL;
+    return -ENOMEM;
+}
+
+/* So that peers report the cause, and not just that we have closed. */
+static void pass_on_failure(const struct gw_channel *channel)
+{
+    struct gw_header header = {.kind = GW_FRAME_ABORT,
+                               .channel = channel->id,
+                               .sequence = channel->failed_from,
+                               .argument = (uint32_t)-channel->failure};
+    GW_LIST_EACH (at, &channel->lane->known) {
+        struct gw_peer *peer = GW_CONTAINER(at, struct gw_peer, in_known);
+        if (peer->link)
+            gw_peer_send(peer, &header, channel->failure_text, strlen(channel->failure_text), NULL);
+    }
 }
 
 void gw_channel_close(struct gw_channel *channel)
 {
+    if (channel->failed && gw_channel_has_collectives(channel))
+        pass_on_failure(channel);
     for (struct gw_list *node; (node = gw_list_pop(&channel->streams));)
         gw_stream_free(GW_CONTAINER(node, struct gw_stream, in_channel));
     gw_list_remove(&channel->in_lane);
@@ -68,7 +88,7 @@ void gw_channel_close(struct gw_channel *channel)
 
 void gw_channel_end(struct gw_channel *channel, int rank)
 {
-    struct gw_peer *peer = gw_peer_of(channel->lane, rank);
+    struct gw_peer *peer = gw_peer_of(channel->lane, gw_world_rank(channel->comm, rank));
     struct gw_header header = {.kind = GW_FRAME_END, .channel = channel->id};
     if (peer)
         gw_peer_send(peer, &header, NULL, 0, NULL);
@@ -79,6 +99,7 @@ void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const
     if (gw_channel_refuses(channel, from))
         return;
     channel->failed = true;
+    channel->others_know = false;
     channel->failed_from = from;
     channel->failure = error;
     snprintf(channel->failure_text, sizeof channel->failure_text, "%s", text);
@@ -86,23 +107,40 @@ void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const
     channels_of(channel->lane)->purge = true;
 }
 
-static void abort_collectives(struct gw_lane *lane, uint32_t from, int error, const char *text)
+static struct gw_channel *collectives_of(struct gw_lane *lane, uint32_t context)
 {
-    struct gw_channel *channel = find(lane, GW_COLLECTIVES_CHANNEL);
+    struct gw_channel *channel = find(lane, context);
+    return channel && gw_channel_has_collectives(channel) ? channel : NULL;
+}
+
+static void abort_collectives(struct gw_lane *lane, uint32_t context, uint32_t from, int error,
+                              const char *text)
+{
+    struct gw_channel *channel = collectives_of(lane, context);
+    if (!channel || gw_channel_refuses(channel, from))
+        return;
+    gw_channel_fail(channel, from, error == -EPROTO || error == -ETIMEDOUT ? error : -ECONNRESET,
+                    text);
+    channel->others_know = true;
+}
+
+static void peer_left(struct gw_peer *peer, uint32_t context, uint32_t collectives)
+{
+    struct gw_channel *channel = collectives_of(peer->lane, context);
+    char text[64];
+    snprintf(text, sizeof text, "rank %d has closed its communicator", peer->rank);
     if (channel)
-        gw_channel_fail(channel, from,
-                        error == -EPROTO || error == -ETIMEDOUT ? error : -ECONNRESET, text);
+        gw_channel_fail(channel, collectives + 1, -ECONNRESET, text);
 }
 
-/* The running collective may be waiting for a live rank that is busy, and cannot succeed anyway. */
-static void stop_running_collective(struct gw_lane *lane)
+/* A running collective may be waiting for a live rank that is busy, and cannot succeed anyway. */
+static void stop_running_collectives(struct gw_lane *lane)
 {
-    struct gw_channel *channel = find(lane, GW_COLLECTIVES_CHANNEL);
-    if (channel && channel->part.job && lane->first_dead)
-        gw_part_fail(channel, -ECONNRESET, "%s", lane->first_dead->fate);
+    GW_LIST_EACH (at, &channels_of(lane)->running)
+        gw_part_fail_if_any_died(GW_CONTAINER(at, struct gw_channel, in_running));
 }
 
-const struct gw_control_hooks gw_channel_hooks = {abort_collectives, stop_running_collective};
+const struct gw_control_hooks gw_channel_hooks = {abort_collectives, stop_running_collectives};
 
 static int open_channels(struct gw_lane *lane)
 {
@@ -122,7 +160,7 @@ static bool deliver_abort(struct gw_peer *peer, const struct gw_header *header,
     if (frame->bytes == 0 || frame->bytes >= sizeof text || header->argument > 4095)
         return gw_peer_reject(peer, "a malformed notice of failure");
     memcpy(text, frame->payload, frame->bytes);
-    abort_collectives(peer->lane, header->sequence, -(int)header->argument, text);
+    abort_collectives(peer->lane, header->channel, header->sequence, -(int)header->argument, text);
     return false;
 }
 
@@ -176,31 +214,10 @@ static void peer_gone(struct gw_peer *peer)
     for_each_filled_stream(peer->lane, peer, gw_stream_detach);
 }
 
-/* Sent ahead of our FINISH, so that peers report the cause and not just that we have closed. */
-static void pass_on_failure(const struct gw_channel *channel)
-{
-    struct gw_header header = {.kind = GW_FRAME_ABORT,
-                               .sequence = channel->failed_from,
-                               .argument = (uint32_t)-channel->failure};
-    GW_LIST_EACH (at, &channel->lane->known) {
-        struct gw_peer *peer = GW_CONTAINER(at, struct gw_peer, in_known);
-        if (peer->link)
-            gw_peer_send(peer, &header, channel->failure_text, strlen(channel->failure_text), NULL);
-    }
-}
-
 static void close_all(struct gw_lane *lane)
 {
     GW_LIST_EACH (at, &channels_of(lane)->all)
         gw_channel_close(channel_at(at));
-}
-
-static void finish(struct gw_lane *lane)
-{
-    const struct gw_channel *collectives = find(lane, GW_COLLECTIVES_CHANNEL);
-    if (collectives && collectives->failed)
-        pass_on_failure(collectives);
-    close_all(lane);
 }
 
 static void close_channels(struct gw_lane *lane)
@@ -216,6 +233,7 @@ const struct gw_service gw_channel_service = {
     .deliver = deliver,
     .advance = advance,
     .peer_gone = peer_gone,
-    .finish = finish,
+    .peer_left = peer_left,
+    .finish = close_all,
     .close = close_channels,
 };

@@ -10,8 +10,7 @@
 #include "engine/core/peer.h"
 
 enum {
-    GW_WINDOW = 16,
-    GW_COLLECTIVES_CHANNEL = 0,
+    GW_WINDOW = 16
 };
 
 enum gw_flow {
@@ -80,9 +79,10 @@ struct gw_part {
 
 struct gw_channel {
     struct gw_lane *lane;
+    const gw_comm *comm;
     uint32_t id;
     struct gw_list in_lane, in_running;
-    struct gw_stream **by_rank; /* GW_FLOWS for each */
+    struct gw_stream **by_rank; /* GW_FLOWS for each rank of the world */
     struct gw_list streams, filled, unsent;
     struct gw_part part;
 
@@ -92,6 +92,7 @@ struct gw_channel {
 
     /* Operations from this one on fail, and their shards are dropped. */
     bool failed;
+    bool others_know;
     uint32_t failed_from;
     int failure;
     char failure_text[GW_REASON_MAX];
@@ -106,13 +107,19 @@ extern const struct gw_service gw_channel_service;
 
 /* ---- channel.c ---- */
 
-/* NULL when memory has run out. */
-struct gw_channel *gw_channel_open(struct gw_lane *lane, uint32_t id);
+/* -EEXIST if the id is taken. Nothing but comm->context is read until a job starts. */
+int gw_channel_open(struct gw_lane *lane, const gw_comm *comm, uint32_t id,
+                    struct gw_channel **opened);
 void gw_channel_close(struct gw_channel *channel);
 /* Tell the peer that nothing more will come on this channel. */
 void gw_channel_end(struct gw_channel *channel, int rank);
 void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text);
 extern const struct gw_control_hooks gw_channel_hooks;
+
+static inline bool gw_channel_has_collectives(const struct gw_channel *channel)
+{
+    return channel->id == channel->comm->context;
+}
 
 static inline bool gw_channel_refuses(const struct gw_channel *channel, uint32_t sequence)
 {
@@ -121,7 +128,7 @@ static inline bool gw_channel_refuses(const struct gw_channel *channel, uint32_t
 
 /* ---- stream.c ---- */
 
-/* Makes it, and connects, on first use. NULL when memory has run out. */
+/* By rank of the world. Makes it, and connects, on first use. NULL when memory has run out. */
 struct gw_stream *gw_stream_of(struct gw_channel *channel, int rank, enum gw_flow flow);
 bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
                        const struct gw_rx *frame);

@@ -7,6 +7,7 @@
 
 #include "engine/collective/steps.h"
 #include "proto/codec/codec.h"
+#include "proto/handshake.h"
 
 static_assert((int)GW_F16 == GW_TYPE_F16 && (int)GW_I64 == GW_TYPE_I64 &&
                   (int)GW_MAX == GW_REDUCE_MAX,
@@ -22,16 +23,14 @@ int gw_collectives_open(gw_comm *comm)
     if (!comm->collectives)
         return gw_fail_system(ENOMEM, "open a communicator");
     pthread_mutex_init(&comm->collectives->lock, NULL);
-    return gw_bundle_open(&comm->collectives->bundle, comm, GW_COLLECTIVES_CHANNEL,
-                          comm->lane_count);
+    return gw_bundle_open(&comm->collectives->bundle, comm, comm->context, comm->lane_count);
 }
 
 void gw_collectives_leave(gw_comm *comm)
 {
     char text[64];
     snprintf(text, sizeof text, "rank %d has closed its communicator", comm->rank);
-    if (comm->control)
-        gw_control_abort(comm, comm->collectives->bundle.sequence + 1, -ESHUTDOWN, text);
+    gw_control_abort(comm, comm->collectives->bundle.sequence + 1, -ESHUTDOWN, text);
 }
 
 void gw_collectives_close(gw_comm *comm)
@@ -66,9 +65,23 @@ static int check(const gw_comm *comm, const void *in, const void *out, size_t co
     return error;
 }
 
+static int check_reduction(gw_op op)
+{
+    if ((unsigned)op >= GW_REDUCTIONS)
+        return gw_fail(-EINVAL, "%d is not a reduction; pass GW_SUM or another gw_op", (int)op);
+    return 0;
+}
+
 static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
 {
     return (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
+/* Whether `part` overlaps a tensor with a part for each rank, and is not this rank's own. */
+static bool overlaps_whole(const gw_comm *comm, const void *part, size_t bytes, const void *whole)
+{
+    return overlap(part, bytes, whole, bytes * (size_t)comm->size) &&
+           part != (const uint8_t *)whole + bytes * (size_t)comm->rank;
 }
 
 static struct gw_job job_for(const gw_comm *comm, enum gw_operation operation, const void *in,
@@ -121,10 +134,8 @@ int gw_barrier(gw_comm *comm)
 int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type, gw_op op)
 {
     int error = check(comm, in, out, count, type);
-    if (error)
+    if (error || (error = check_reduction(op)))
         return error;
-    if ((unsigned)op >= GW_REDUCTIONS)
-        return gw_fail(-EINVAL, "%d is not a reduction; pass GW_SUM or another gw_op", (int)op);
     size_t bytes = count * gw_dtype_size(type);
     if (in != out && overlap(in, bytes, out, bytes))
         return gw_fail(-EINVAL, "the input and output of gw_allreduce overlap; make them the same "
@@ -150,8 +161,8 @@ int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, int roo
     if (error)
         return error;
     if (root < 0 || root >= comm->size)
-        return gw_fail(-EINVAL, "there is no rank %d to be the root; this job has ranks 0 to %d",
-                       root, comm->size - 1);
+        return gw_fail(-EINVAL, "there is no rank %d to be the root; there are ranks 0 to %d", root,
+                       comm->size - 1);
     struct gw_job job = job_for(comm, GW_OPERATION_BROADCAST, data, data, count, type);
     job.header.argument = (uint32_t)root;
     job.step = gw_broadcast_step;
@@ -171,17 +182,53 @@ int gw_allgather(gw_comm *comm, const void *in, void *out, size_t count, gw_dtyp
     int error = check(comm, in, out, count, type);
     if (error)
         return error;
-    size_t bytes = count * gw_dtype_size(type);
-    if (overlap(in, bytes, out, bytes * (size_t)comm->size) &&
-        in != (uint8_t *)out + bytes * (size_t)comm->rank)
+    if (overlaps_whole(comm, in, count * gw_dtype_size(type), out))
         return gw_fail(-EINVAL, "the input of gw_allgather overlaps the output; make it this "
                                 "rank's own part of the output, or a separate buffer");
     struct gw_job job = gather_job(comm, GW_OPERATION_ALLGATHER, in, out, count, type);
     return run(comm, &job);
 }
 
-int gw_collectives_agree(gw_comm *comm, const void *mine, void *all, size_t bytes)
+int gw_reduce_scatter(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,
+                      gw_op op)
 {
-    struct gw_job job = gather_job(comm, GW_OPERATION_AGREE, mine, all, bytes / 8, GW_I64);
-    return run_locked(comm, &job);
+    int error = check(comm, in, out, count, type);
+    if (error || (error = check_reduction(op)))
+        return error;
+    if (overlaps_whole(comm, out, count * gw_dtype_size(type), in))
+        return gw_fail(-EINVAL, "the output of gw_reduce_scatter overlaps the input; make it this "
+                                "rank's own part of the input, or a separate buffer");
+    struct gw_job job = job_for(comm, GW_OPERATION_REDUCE_SCATTER, in, out, count, type);
+    job.header.argument = op;
+    job.step = gw_reduce_scatter_step;
+    return run(comm, &job);
+}
+
+uint32_t gw_collectives_new_channel(gw_comm *comm, int colour)
+{
+    uint32_t origin[] = {comm->context, ++comm->collectives->channels_made, (uint32_t)colour};
+    uint32_t id;
+    memcpy(&id, gw_key_derive(NULL, origin, sizeof origin).bytes, sizeof id);
+    return id ? id : 1;
+}
+
+int gw_collectives_agree(gw_comm *comm, enum gw_operation operation, const void *mine, void *all,
+                         size_t bytes, int own_error)
+{
+    char own_text[GW_ERROR_TEXT_MAX];
+    snprintf(own_text, sizeof own_text, "%s", gw_last_error());
+    struct gw_job job = gather_job(comm, operation, mine, all, bytes / 8, GW_I64);
+    int error = run_locked(comm, &job);
+    for (int rank = 0, gathered = !error; gathered && rank < comm->size; rank++) {
+        int32_t theirs;
+        memcpy(&theirs, (uint8_t *)all + (size_t)(rank + 1) * bytes - sizeof theirs, sizeof theirs);
+        if (theirs == -EEXIST)
+            return gw_fail(-EEXIST, "%s found no free channel; call it again",
+                           gw_operation_name(operation));
+        if (theirs && !error)
+            error = gw_fail(-EPROTO, "%s failed on rank %d (%s); its own error has the cause",
+                            gw_operation_name(operation), gw_world_rank(comm, rank),
+                            strerror(abs(theirs % 4096)));
+    }
+    return own_error ? gw_fail(own_error, "%s", own_text) : error;
 }

@@ -7,7 +7,7 @@
 struct gw_collectives {
     pthread_mutex_t lock;
     struct gw_bundle bundle;
-    uint32_t last_channel; /* the id that the latest gw_gossip_open took */
+    uint32_t channels_made;
 };
 
 int gw_collectives_open(gw_comm *comm);
@@ -16,8 +16,25 @@ void gw_collectives_leave(gw_comm *comm);
 /* After the lanes are closed. */
 void gw_collectives_close(gw_comm *comm);
 
-/* An allgather of `bytes`, a multiple of 8, for gw_gossip_open. The caller holds the lock. */
-int gw_collectives_agree(gw_comm *comm, const void *mine, void *all, size_t bytes);
+/* For these two the caller holds the lock. */
+
+/*
+ * An id that is the same on all ranks with this colour. It is a hash, so that communicators need
+ * not consult each other; in the rare case that a rank has it in use, all try again.
+ */
+uint32_t gw_collectives_new_channel(gw_comm *comm, int colour);
+
+enum {
+    GW_CHANNEL_TRIES = 4
+};
+
+/*
+ * An allgather of records whose size is a multiple of 8, and which end with `own_error` as an
+ * int32_t: a rank that has failed takes part too, or the others would wait for it. Returns -EEXIST
+ * if any rank had that, else this rank's own error with its text, or -EPROTO for another's.
+ */
+int gw_collectives_agree(gw_comm *comm, enum gw_operation operation, const void *mine, void *all,
+                         size_t bytes, int own_error);
 
 /* Fails unless the type is known and `copies` tensors of this count could lie in memory. */
 int gw_check_tensor(gw_dtype type, size_t count, size_t copies);

@@ -18,9 +18,9 @@ static void produce(struct gw_channel *channel, const uint8_t *collection, size_
                     const uint8_t *last)
 {
     const struct gw_job *job = channel->part.job;
-    size_t ranks = (size_t)channel->lane->comm->size;
+    size_t ranks = (size_t)channel->comm->size;
     size_t bytes = block_bytes(job);
-    for (size_t j = 0, rank = (size_t)channel->lane->comm->rank; j < ranks; j++) {
+    for (size_t j = 0, rank = (size_t)channel->comm->rank; j < ranks; j++) {
         channel->inputs[rank] =
             j < distance ? collection + j * bytes : last + (j - distance) * bytes;
         rank = (rank ? rank : ranks) - 1;
@@ -37,7 +37,7 @@ static void produce(struct gw_channel *channel, const uint8_t *collection, size_
 static bool send_blocks(struct gw_channel *channel, struct gw_slot *slot, size_t distance,
                         size_t bytes)
 {
-    const gw_comm *comm = channel->lane->comm;
+    const gw_comm *comm = channel->comm;
     int to = (comm->rank + (int)distance) % comm->size;
     struct gw_stream *stream = gw_part_stream(channel, to, GW_FLOW_MAIN);
     if (!gw_part_can_send(stream))
@@ -53,7 +53,7 @@ static bool send_blocks(struct gw_channel *channel, struct gw_slot *slot, size_t
 bool gw_disseminate_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
-    const gw_comm *comm = channel->lane->comm;
+    const gw_comm *comm = channel->comm;
     size_t *received = &part->cursor, *sent = &part->second_cursor;
     size_t block = block_bytes(part->job);
     struct gw_slot *slot = block > 0 ? gw_part_slot(channel, 0) : NULL;

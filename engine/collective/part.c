@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "engine/control/control.h"
 #include "proto/codec/codec.h"
@@ -16,6 +17,8 @@ const char *gw_operation_name(unsigned operation)
         [0] = "an unknown operation",
         [GW_OPERATION_BARRIER] = "gw_barrier",
         [GW_OPERATION_AGREE] = "gw_gossip_open",
+        [GW_OPERATION_SPLIT] = "gw_split",
+        [GW_OPERATION_REDUCE_SCATTER] = "gw_reduce_scatter",
         [GW_OPERATION_ALLREDUCE] = "gw_allreduce",
         [GW_OPERATION_BROADCAST] = "gw_broadcast",
         [GW_OPERATION_ALLGATHER] = "gw_allgather",
@@ -28,12 +31,14 @@ static const char *describe(const struct gw_header *header, char text[DESCRIPTIO
 {
     static const char *const reductions[GW_REDUCTIONS] = {"sum", "mean", "min", "max"};
     char argument[24] = "";
-    if (header->operation == GW_OPERATION_ALLREDUCE && header->argument < GW_REDUCTIONS)
+    if ((header->operation == GW_OPERATION_ALLREDUCE ||
+         header->operation == GW_OPERATION_REDUCE_SCATTER) &&
+        header->argument < GW_REDUCTIONS)
         snprintf(argument, sizeof argument, ", %s", reductions[header->argument]);
     if (header->operation == GW_OPERATION_BROADCAST)
         snprintf(argument, sizeof argument, ", root %u", header->argument);
     char shape[64] = "";
-    if (header->operation > GW_OPERATION_AGREE)
+    if (header->operation > GW_OPERATION_SPLIT)
         snprintf(shape, sizeof shape, "(%llu x %s%s)", (unsigned long long)header->total,
                  gw_type_name(header->type), argument);
     snprintf(text, DESCRIPTION_MAX, "%s%s as call %u", gw_operation_name(header->operation), shape,
@@ -43,7 +48,6 @@ static const char *describe(const struct gw_header *header, char text[DESCRIPTIO
 
 void gw_part_fail(struct gw_channel *channel, int error, const char *format, ...)
 {
-    gw_comm *comm = channel->lane->comm;
     uint32_t sequence = channel->part.job->header.sequence;
     if (gw_channel_refuses(channel, sequence))
         return;
@@ -53,8 +57,13 @@ void gw_part_fail(struct gw_channel *channel, int error, const char *format, ...
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     gw_channel_fail(channel, sequence, error, text);
-    if (channel->id == GW_COLLECTIVES_CHANNEL && comm->control)
-        gw_control_abort(comm, sequence, error, text);
+}
+
+void gw_part_fail_if_any_died(struct gw_channel *channel)
+{
+    const struct gw_peer *dead = gw_first_dead(channel->lane, channel->comm);
+    if (dead && gw_channel_has_collectives(channel))
+        gw_part_fail(channel, -ECONNRESET, "%s", dead->fate);
 }
 
 static bool has_failed(const struct gw_channel *channel)
@@ -115,8 +124,7 @@ void gw_part_start(struct gw_lane *lane, struct gw_task *task)
     part->error = 0;
     gw_list_append(&channels->running, &channel->in_running);
 
-    if (channel->id == GW_COLLECTIVES_CHANNEL && lane->first_dead)
-        gw_part_fail(channel, -ECONNRESET, "%s", lane->first_dead->fate);
+    gw_part_fail_if_any_died(channel);
     GW_LIST_EACH (at, &channel->filled) {
         const struct gw_stream *stream = GW_CONTAINER(at, struct gw_stream, in_filled);
         gw_part_notice(channel, stream->peer->rank, &gw_stream_peek(stream)->header);
@@ -149,7 +157,8 @@ static void conclude(struct gw_channel *channel)
     if (has_failed(channel) && !part->over) {
         part->error = channel->failure;
         /* Ranks close and give up because of a death, which is then what the user must hear of. */
-        const struct gw_peer *dead = part->error == -ECONNRESET ? channel->lane->first_dead : NULL;
+        const struct gw_peer *dead =
+            part->error == -ECONNRESET ? gw_first_dead(channel->lane, channel->comm) : NULL;
         snprintf(part->text, sizeof part->text, "%s", dead ? dead->fate : channel->failure_text);
     }
     part->job = NULL;
@@ -164,6 +173,11 @@ bool gw_part_advance(struct gw_channel *channel)
     if (!part->over && !has_failed(channel)) {
         worked = part->job->step(channel);
         part->over &= !has_failed(channel);
+    }
+    if (has_failed(channel) && !channel->others_know && gw_channel_has_collectives(channel)) {
+        channel->others_know = true;
+        gw_control_abort(channel->comm, channel->failed_from, channel->failure,
+                         channel->failure_text);
     }
     bool ended = has_failed(channel) || (part->over && links_have_taken_all(channel));
     if (!ended || part->loan.count > 0)
@@ -183,7 +197,7 @@ static void *out_of_memory(struct gw_channel *channel)
 
 struct gw_stream *gw_part_stream(struct gw_channel *channel, int rank, enum gw_flow flow)
 {
-    struct gw_stream *stream = gw_stream_of(channel, rank, flow);
+    struct gw_stream *stream = gw_stream_of(channel, gw_world_rank(channel->comm, rank), flow);
     if (!stream)
         return out_of_memory(channel);
     if (stream->sequence != channel->part.job->header.sequence) {
@@ -207,10 +221,11 @@ static void wait_for(struct gw_stream *stream)
 {
     struct gw_channel *channel = stream->channel;
     const struct gw_peer *peer = stream->peer;
-    const struct gw_peer *first_dead = channel->lane->first_dead;
     channel->part.waiting_for = peer->rank;
-    if (peer->presence != GW_PRESENT)
-        gw_part_fail(channel, -ECONNRESET, "%s", (first_dead ? first_dead : peer)->fate);
+    if (peer->presence == GW_PRESENT)
+        return;
+    gw_part_fail_if_any_died(channel);
+    gw_part_fail(channel, -ECONNRESET, "%s", peer->fate);
 }
 
 bool gw_part_can_send(struct gw_stream *stream)
@@ -253,6 +268,24 @@ void gw_part_consume(struct gw_stream *stream)
                      stream->peer->rank, stream->channel->lane->comm->rank);
 }
 
+void gw_part_copy_out(struct gw_stream *stream, void *place)
+{
+    const struct gw_shard *shard = gw_stream_peek(stream);
+    memcpy(place, shard->data, shard->bytes);
+    gw_add(&stream->channel->lane->counters[GW_COPIED_BYTES], shard->bytes);
+    gw_part_consume(stream);
+}
+
+/* Not every driver can be lent the program's own memory. */
+static const struct gw_region *region_for_all(struct gw_stream *const *streams, size_t count,
+                                              const void *data, size_t bytes)
+{
+    const struct gw_region *region = gw_peer_region(streams[0]->peer, data, bytes);
+    for (size_t i = 1; region && region->fd < 0 && i < count; i++)
+        region = gw_peer_region(streams[i]->peer, data, bytes);
+    return region;
+}
+
 void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset, const void *data,
                   size_t bytes)
 {
@@ -264,7 +297,7 @@ void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset,
     struct gw_slot *slot = NULL;
     if (bytes > GW_COPY_MAX) {
         loan = &part->loan;
-        loan->region = gw_pool_region(channel->lane->comm->pool, data, bytes);
+        loan->region = region_for_all(streams, count, data, bytes);
     }
     if (loan && !loan->region) {
         slot = gw_lane_stage(channel->lane, data, bytes);
@@ -286,7 +319,7 @@ void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset,
 bool gw_part_greet(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
-    const gw_comm *comm = channel->lane->comm;
+    const gw_comm *comm = channel->comm;
     if (channel->lane->index > 0)
         return true;
     if (!part->greeted) {

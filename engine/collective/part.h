@@ -20,6 +20,12 @@ static inline struct gw_range gw_part_range(const struct gw_part *part, size_t s
     return (struct gw_range){offset, gw_min(part->job->shard_elements, part->end - offset)};
 }
 
+/* How many shards to have under way to each of so many peers: enough, and still in cache. */
+static inline size_t gw_lookahead_for(size_t peers)
+{
+    return gw_max(2, gw_min(GW_WINDOW / 2, 32 / gw_max(peers, 1)));
+}
+
 void gw_part_start(struct gw_lane *lane, struct gw_task *task);
 bool gw_part_advance(struct gw_channel *channel);
 /* Fail the part if this shard shows that its sender is doing something else. */
@@ -27,6 +33,8 @@ void gw_part_notice(struct gw_channel *channel, int rank, const struct gw_header
 /* The first failure counts. It ends the channel, and for collectives tells all ranks. */
 void gw_part_fail(struct gw_channel *channel, int error, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+void gw_part_fail_if_any_died(struct gw_channel *channel);
 
 /*
  * These return NULL or false if the step must wait, and also if it has failed. They take a NULL
@@ -38,6 +46,8 @@ bool gw_part_can_send(struct gw_stream *stream);
 const struct gw_shard *gw_part_expect(struct gw_stream *stream, size_t offset, size_t bytes);
 
 void gw_part_consume(struct gw_stream *stream);
+/* Copy the expected shard to the caller's memory, and consume it. */
+void gw_part_copy_out(struct gw_stream *stream, void *place);
 
 /* Send a range of the caller's memory on streams that can send: lent, or staged once for all. */
 void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset, const void *data,

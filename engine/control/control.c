@@ -1,6 +1,7 @@
 /* The control thread's life, and the mail that lanes send it. */
 #include <fcntl.h>
 #include <sodium.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,10 +64,13 @@ static void tell(gw_comm *comm, int rank, unsigned lane, const struct gw_note *n
 
 static const struct gw_uplink uplink = {want_link, tell, sever};
 
-void gw_control_abort(gw_comm *comm, uint32_t from, int error, const char *text)
+void gw_control_abort(const gw_comm *comm, uint32_t from, int error, const char *text)
 {
-    mail(comm,
-         gw_parcel_make(-1, gw_record_with_text(GW_RECORD_ABORT, from, (uint32_t)-error, text)));
+    struct gw_abort abort = {.context = comm->context};
+    snprintf(abort.text, sizeof abort.text, "%s", text);
+    if (comm->world->control)
+        mail(comm->world, gw_parcel_make(-1, gw_record_make(GW_RECORD_ABORT, from, (uint32_t)-error,
+                                                            &abort, sizeof abort)));
 }
 
 static void open_parcel(struct gw_control *control, struct gw_parcel *parcel)

@@ -6,8 +6,9 @@
 
 /* What the layers above want to hear of. Each runs as the owner of every lane in turn. */
 struct gw_control_hooks {
-    /* The collectives from `from` on have failed, on any rank. */
-    void (*abort)(struct gw_lane *lane, uint32_t from, int error, const char *text);
+    /* A communicator's collectives from `from` on have failed, on any rank. */
+    void (*abort)(struct gw_lane *lane, uint32_t context, uint32_t from, int error,
+                  const char *text);
     /* A rank has been dead for long enough that all it sent has been used. */
     void (*after_death)(struct gw_lane *lane);
 };
@@ -19,10 +20,10 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks);
 int gw_control_join(gw_comm *comm);
 
 /*
- * Tell all ranks and lanes that the collectives fail from `from` on: with -ESHUTDOWN if that is
+ * Tell all ranks and lanes that comm's collectives fail from `from` on: with -ESHUTDOWN if that is
  * only because this rank closes. Any thread; never blocks.
  */
-void gw_control_abort(gw_comm *comm, uint32_t from, int error, const char *text);
+void gw_control_abort(const gw_comm *comm, uint32_t from, int error, const char *text);
 
 /* Say goodbye and end the thread, while the lanes still run. */
 void gw_control_leave(gw_comm *comm);

@@ -64,9 +64,9 @@ void gw_lanes_lose(struct gw_control *control, int rank, enum gw_presence presen
 static void tell_abort(struct gw_peer *self, struct news *news)
 {
     const struct gw_record *record = &news->parcel.record;
-    char text[GW_REASON_MAX];
-    news->hooks->abort(self->lane, record->subject, -(int)(record->value % 4096),
-                       gw_record_text(record, text, sizeof text));
+    struct gw_abort abort = gw_abort_in(record);
+    news->hooks->abort(self->lane, abort.context, record->subject, -(int)(record->value % 4096),
+                       abort.text);
 }
 
 void gw_lanes_abort(struct gw_control *control, const struct gw_record *record)

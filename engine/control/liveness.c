@@ -72,7 +72,9 @@ static bool is_earliest_abort(const struct gw_control *control, const struct gw_
 {
     GW_LIST_EACH (at, &control->notices) {
         const struct gw_record *known = &GW_CONTAINER(at, struct gw_parcel, node)->record;
-        if (known->kind == GW_RECORD_ABORT && (int32_t)(record->subject - known->subject) >= 0)
+        if (known->kind == GW_RECORD_ABORT &&
+            gw_abort_in(known).context == gw_abort_in(record).context &&
+            (int32_t)(record->subject - known->subject) >= 0)
             return false;
     }
     return true;

@@ -2,6 +2,8 @@
 #ifndef GW_ENGINE_CONTROL_STATE_H
 #define GW_ENGINE_CONTROL_STATE_H
 
+#include <string.h>
+
 #include "engine/control/connection.h"
 #include "engine/control/control.h"
 #include "engine/control/rendezvous.h"
@@ -13,6 +15,19 @@ enum gw_standing {
     GW_MEMBER_LEFT,
     GW_MEMBER_DEAD,
 };
+
+/* The payload of an ABORT record. */
+struct gw_abort {
+    uint32_t context;
+    char text[GW_REASON_MAX];
+};
+
+static inline struct gw_abort gw_abort_in(const struct gw_record *record)
+{
+    struct gw_abort abort = {0};
+    memcpy(&abort, record->payload, gw_min(record->bytes, sizeof abort - 1));
+    return abort;
+}
 
 struct gw_member {
     enum gw_standing standing;
@@ -39,7 +54,7 @@ struct gw_control {
 
     struct gw_member *members; /* by rank */
     struct gw_list connections, pending;
-    struct gw_list notices; /* parcels: every death, and the earliest failed collective */
+    struct gw_list notices; /* parcels: every death, and each earliest failed collective */
     bool has_bad_news;      /* among the notices */
     bool overlay_changed;
     uint64_t mourning_until; /* 0, or when the lanes are due their after_death */

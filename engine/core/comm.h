@@ -1,4 +1,4 @@
-/* What all layers share of a communicator. Nothing here changes between gw_open and gw_close. */
+/* What all layers share of a communicator. Only what says so changes while it is open. */
 #ifndef GW_ENGINE_CORE_COMM_H
 #define GW_ENGINE_CORE_COMM_H
 
@@ -21,23 +21,49 @@ struct gw_uplink {
 struct gw_comm {
     int rank, size;
     unsigned fork_depth;
-    uint64_t peer_timeout, op_timeout, spin;
-    gw_config *settings;
-    enum gw_driver_id driver;
-
-    struct gw_pool *pool;
+    uint64_t peer_timeout, op_timeout;
     unsigned lane_count;
     struct gw_lane **lanes;
-    struct gw_devices devices;
-    const struct gw_uplink *uplink;
 
-    /* Each is its own layer's. A job of one rank has no control. */
-    struct gw_control *control;
-    struct gw_requests *requests;
+    /* The communicator of the whole job, from gw_open. Lanes and peers know only its ranks. */
+    gw_comm *world;
+    uint32_t context; /* 0 for the world; also the channel of the collectives */
+    int *members;     /* their ranks in the world; NULL for the world itself */
+    int *places;      /* by rank in the world: the rank here, or -1 */
+
     struct gw_collectives *collectives;
     struct gw_list gossips; /* under gossips_lock */
     pthread_mutex_t gossips_lock;
+
+    /* The rest is the world's only. A job of one rank has no control. */
+    atomic_uint open_groups; /* itself included */
+    uint64_t spin;
+    gw_config *settings;
+    enum gw_driver_id driver;
+    struct gw_pool *pool;
+    struct gw_registry *registry;
+    struct gw_devices devices;
+    const struct gw_uplink *uplink;
+    struct gw_control *control;
+    struct gw_requests *requests;
 };
+
+static inline int gw_world_rank(const gw_comm *comm, int rank)
+{
+    return comm->members ? comm->members[rank] : rank;
+}
+
+static inline int gw_place_of(const gw_comm *comm, int world_rank)
+{
+    return comm->places ? comm->places[world_rank] : world_rank;
+}
+
+/* How many lanes a tensor or message is striped over. Less costs more to hand over than it saves.
+ */
+static inline unsigned gw_lanes_for(const gw_comm *comm, size_t bytes)
+{
+    return (unsigned)gw_max(1, gw_min(comm->lane_count, bytes / (256 * 1024)));
+}
 
 /* The first thing that every public call does. */
 static inline int gw_comm_check(const gw_comm *comm)

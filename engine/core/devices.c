@@ -153,6 +153,13 @@ int gw_devices_open(struct gw_devices *devices, enum gw_driver_id id, struct gw_
     return error;
 }
 
+void gw_devices_forget(struct gw_devices *devices, const struct gw_region *region)
+{
+    for (unsigned id = 0; id < GW_DRIVERS; id++)
+        if (devices->opened[id] && devices->drivers[id]->forget)
+            devices->drivers[id]->forget(devices->opened[id], region);
+}
+
 void gw_devices_close(struct gw_devices *devices)
 {
     for (unsigned id = 0; id < GW_DRIVERS; id++)

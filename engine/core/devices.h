@@ -3,6 +3,7 @@
 #define GW_ENGINE_CORE_DEVICES_H
 
 #include <gradwire/gradwire.h>
+#include <stdatomic.h>
 
 #include "drivers/driver.h"
 
@@ -22,7 +23,7 @@ struct gw_devices {
     const gw_config *settings;
     struct gw_device_config config;
     const struct gw_driver *drivers[GW_DRIVERS];
-    struct gw_device *opened[GW_DRIVERS];
+    _Atomic(struct gw_device *) opened[GW_DRIVERS];
 };
 
 /* `settings` is resolved, and outlives the devices. */
@@ -30,6 +31,8 @@ void gw_devices_init(struct gw_devices *devices, const gw_config *settings);
 int gw_devices_check(struct gw_devices *devices, enum gw_driver_id id, struct gw_reason *detail);
 /* Does nothing if the device is open. */
 int gw_devices_open(struct gw_devices *devices, enum gw_driver_id id, struct gw_reason *why);
+/* Any thread. */
+void gw_devices_forget(struct gw_devices *devices, const struct gw_region *region);
 void gw_devices_close(struct gw_devices *devices);
 
 /* GW_DRIVER_AUTO for any name that is not a driver's. */

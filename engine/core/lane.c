@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/core/farewell.h"
 #include "engine/core/peer.h"
 
 int gw_lane_open(gw_comm *comm, unsigned index,
@@ -19,6 +20,8 @@ int gw_lane_open(gw_comm *comm, unsigned index,
     gw_list_init(&lane->known);
     gw_list_init(&lane->backlogged);
     gw_list_init(&lane->troubled);
+    gw_list_init(&lane->dead);
+    gw_list_init(&lane->farewells);
     atomic_init(&lane->token.taken, true);
     pthread_mutex_init(&lane->token.producer_lock, NULL);
 
@@ -50,6 +53,7 @@ void gw_lane_close(struct gw_lane *lane)
         if (lane->service_state[i])
             lane->services[i]->close(lane);
     gw_peers_free(lane);
+    gw_farewells_free(lane);
     for (unsigned i = 0; i < lane->port_count; i++)
         lane->ports[i].driver->queue_close(lane->ports[i].queue);
     gw_close_fd(lane->token.owner_bell);
@@ -65,7 +69,7 @@ struct gw_port *gw_lane_port(struct gw_lane *lane, enum gw_driver_id id, struct 
     for (unsigned i = 0; i < lane->port_count; i++)
         if (lane->ports[i].id == id)
             return &lane->ports[i];
-    const struct gw_devices *devices = &lane->comm->devices;
+    struct gw_devices *devices = &lane->comm->devices;
     struct gw_port *port = &lane->ports[lane->port_count];
     *port = (struct gw_port){.driver = devices->drivers[id], .id = id};
     if (port->driver->queue_open(devices->opened[id], lane->index, &gw_peer_host, lane,

@@ -31,8 +31,10 @@ struct gw_service {
                     const struct gw_rx *frame);
     /* Do a bounded amount of work, and return whether there was any. */
     bool (*advance)(struct gw_lane *lane);
-    /* Nothing more will come: release every hold. Called again if "left" turns out to be "dead". */
+    /* Nothing more will come: release every hold. Called again once the link is closed. */
     void (*peer_gone)(struct gw_peer *peer);
+    /* It has closed one communicator, after so many collectives. Called as `deliver` is. */
+    void (*peer_left)(struct gw_peer *peer, uint32_t context, uint32_t collectives);
     /* This rank is closing: send what must still go, and release every hold. */
     void (*finish)(struct gw_lane *lane);
     /* After the links are closed. */
@@ -45,6 +47,7 @@ enum gw_counter_id {
     GW_FRAMES_SENT,
     GW_FRAMES_RECEIVED,
     GW_STAGED_BYTES,
+    GW_COPIED_BYTES,
     GW_COUNTERS,
 };
 
@@ -84,8 +87,9 @@ struct gw_lane {
 
     _Atomic(struct gw_peer *) *peers; /* by rank; NULL until first used */
     struct gw_list known, backlogged, troubled;
-    int gone_count;
-    const struct gw_peer *first_dead;
+    struct gw_list dead; /* in the order we heard */
+    struct gw_list farewells;
+    unsigned departures;   /* changes whenever a peer's presence does */
     atomic_bool *finished; /* set while this rank is closing */
     bool closing;
 

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/core/farewell.h"
+#include "engine/core/registry.h"
+
 enum {
     /* Polls that collect what a peer sent before it went; other traffic could go on for ever. */
     LAST_POLLS_MAX = 256
@@ -127,17 +130,50 @@ static void enqueue(struct gw_peer *peer, const struct gw_tx *frame)
     gw_peer_want(peer);
 }
 
-static void submit(struct gw_peer *peer, const struct gw_header *header, const void *payload,
-                   size_t bytes, struct gw_loan *loan)
+static struct gw_tx frame_of(const struct gw_header *header, const void *payload, size_t bytes,
+                             struct gw_loan *loan)
 {
-    struct gw_tx frame = {.header = header, .payload = payload, .bytes = (uint32_t)bytes};
-    if (loan) {
-        loan->count++;
-        frame.loan = loan;
-        frame.region = loan->region;
-    }
+    return (struct gw_tx){.header = header,
+                          .payload = payload,
+                          .bytes = (uint32_t)bytes,
+                          .loan = loan,
+                          .region = loan ? loan->region : NULL};
+}
+
+static void submit(struct gw_peer *peer, struct gw_tx frame)
+{
+    if (frame.loan)
+        ((struct gw_loan *)frame.loan)->count++;
     if (peer->lane->in_driver || !gw_list_empty(&peer->posts) || !offer(peer, &frame))
         enqueue(peer, &frame);
+}
+
+void gw_peer_place(struct gw_peer *peer, const struct gw_header *header, const void *payload,
+                   size_t bytes, struct gw_loan *loan, const struct gw_target *target)
+{
+    struct gw_tx frame = frame_of(header, payload, bytes, loan);
+    frame.target = target;
+    frame.target_offset = header->offset;
+    peer->sent++;
+    if (peer->presence == GW_PRESENT)
+        submit(peer, frame);
+}
+
+const struct gw_region *gw_peer_region(const struct gw_peer *peer, const void *start, size_t bytes)
+{
+    const gw_comm *world = peer->lane->comm;
+    const struct gw_region *region = gw_pool_region(world->pool, start, bytes);
+    if (!region && peer->link && peer->port->driver->forget)
+        region = gw_registry_find(world->registry, start, bytes);
+    return region;
+}
+
+bool gw_peer_expose(struct gw_peer *peer, void *start, size_t bytes, struct gw_target *target)
+{
+    if (!peer->link || peer->broken || !peer->port->driver->expose)
+        return false;
+    const struct gw_region *region = gw_peer_region(peer, start, bytes);
+    return region && peer->port->driver->expose(peer->link, region, start, bytes, target);
 }
 
 void gw_peer_send(struct gw_peer *peer, const struct gw_header *header, const void *payload,
@@ -147,7 +183,7 @@ void gw_peer_send(struct gw_peer *peer, const struct gw_header *header, const vo
     if (peer->presence != GW_PRESENT)
         return;
     if (loan || bytes <= GW_COPY_MAX) {
-        submit(peer, header, payload, bytes, loan);
+        submit(peer, frame_of(header, payload, bytes, loan));
         return;
     }
     struct gw_slot *slot = gw_lane_stage(peer->lane, payload, bytes);
@@ -155,7 +191,7 @@ void gw_peer_send(struct gw_peer *peer, const struct gw_header *header, const vo
         gw_peer_out_of_memory(peer);
         return;
     }
-    submit(peer, header, slot->buffer.data, bytes, &slot->loan);
+    submit(peer, frame_of(header, slot->buffer.data, bytes, &slot->loan));
     gw_slot_give(slot);
 }
 
@@ -201,7 +237,8 @@ static bool deliver(void *context, const struct gw_rx *frame)
     memcpy(&header, frame->header, sizeof header);
     if (!is_self(peer)) {
         gw_add(&lane->counters[GW_FRAMES_RECEIVED], 1);
-        gw_add(&lane->counters[GW_WIRE_BYTES_RECEIVED], GW_HEADER_BYTES + frame->bytes);
+        gw_add(&lane->counters[GW_WIRE_BYTES_RECEIVED],
+               GW_HEADER_BYTES + frame->bytes + (header.kind == GW_FRAME_DATA ? header.credit : 0));
     }
     if (header.kind == GW_FRAME_FINISHED) {
         peer->finish_awaited = false;
@@ -216,6 +253,11 @@ static bool deliver(void *context, const struct gw_rx *frame)
     }
     if (lane->closing)
         return false;
+    if (header.kind == GW_FRAME_LEAVE) {
+        for (unsigned i = 0; i < GW_SERVICES; i++)
+            lane->services[i]->peer_left(peer, header.channel, header.sequence);
+        return false;
+    }
     for (unsigned i = 0; i < GW_SERVICES; i++) {
         const struct gw_service *service = lane->services[i];
         if (header.kind >= service->first_kind && header.kind <= service->last_kind)
@@ -276,6 +318,7 @@ void gw_peer_connect(struct gw_peer *peer, enum gw_driver_id driver, struct gw_l
     peer->link = link;
     peer->lane->unflushed = true;
     atomic_store(&peer->driver_name, gw_driver_id_name(driver));
+    gw_farewells_send(peer);
 }
 
 void gw_peer_hear(struct gw_peer *peer, const struct gw_note *note)
@@ -286,10 +329,20 @@ void gw_peer_hear(struct gw_peer *peer, const struct gw_note *note)
     peer->lane->unflushed = true;
 }
 
+const struct gw_peer *gw_first_dead(const struct gw_lane *lane, const gw_comm *comm)
+{
+    GW_LIST_EACH (at, &lane->dead) {
+        const struct gw_peer *peer = GW_CONTAINER(at, struct gw_peer, in_dead);
+        if (gw_place_of(comm, peer->rank) >= 0)
+            return peer;
+    }
+    return NULL;
+}
+
 /* One death often makes others give up, and the user wants to hear of the first. */
 static void record_fate(struct gw_peer *peer, const char *reason)
 {
-    const struct gw_peer *first = peer->lane->first_dead;
+    const struct gw_peer *first = gw_first_dead(peer->lane, peer->lane->comm);
     char **fate = &peer->fates[peer->presence];
     if (asprintf(fate, "rank %d %s%s%s", peer->rank, reason, first ? "; before that, " : "",
                  first ? first->fate : "") < 0)
@@ -297,28 +350,35 @@ static void record_fate(struct gw_peer *peer, const char *reason)
     peer->fate = *fate ? *fate : "a rank is gone";
 }
 
+static void tell_services(struct gw_peer *peer)
+{
+    for (unsigned i = 0; !peer->lane->closing && i < GW_SERVICES; i++)
+        peer->lane->services[i]->peer_gone(peer);
+}
+
 static void mark_gone(struct gw_peer *peer, enum gw_presence presence, const char *reason)
 {
     struct gw_lane *lane = peer->lane;
     if (presence <= peer->presence)
         return;
-    lane->gone_count += peer->presence == GW_PRESENT && !is_self(peer);
+    lane->departures++;
     peer->presence = presence;
     record_fate(peer, reason);
-    if (presence == GW_DEAD && !lane->first_dead)
-        lane->first_dead = peer;
+    if (presence == GW_DEAD)
+        gw_list_append(&lane->dead, &peer->in_dead);
     drop_posts(peer);
-    for (unsigned i = 0; !lane->closing && i < GW_SERVICES; i++)
-        lane->services[i]->peer_gone(peer);
+    tell_services(peer);
 }
 
 static void disconnect(struct gw_peer *peer)
 {
     drop_posts(peer);
-    if (peer->link)
-        peer->port->driver->link_close(peer->link);
-    peer->link = NULL;
     peer->finish_awaited = false;
+    if (!peer->link)
+        return;
+    peer->port->driver->link_close(peer->link);
+    peer->link = NULL;
+    tell_services(peer);
 }
 
 /* The link stays until the peer's goodbye, so that our answer can be sent again if it is lost. */
@@ -327,7 +387,7 @@ static void answer_finish(struct gw_peer *peer)
     if (peer->presence != GW_PRESENT)
         return;
     mark_gone(peer, GW_LEFT, "has closed its communicator");
-    submit(peer, &(struct gw_header){.kind = GW_FRAME_FINISHED}, NULL, 0, NULL);
+    submit(peer, frame_of(&(struct gw_header){.kind = GW_FRAME_FINISHED}, NULL, 0, NULL));
     /* It reads no more, so it cannot miss anything of ours. */
     peer->finish_awaited = false;
 }

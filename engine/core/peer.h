@@ -29,7 +29,7 @@ struct gw_peer {
     bool finish_received, finish_awaited, broken;
     struct gw_reason breakage;
     char *fates[GW_DEAD + 1];
-    struct gw_list in_known, in_backlogged, in_troubled;
+    struct gw_list in_known, in_backlogged, in_troubled, in_dead;
 };
 
 extern const struct gw_host gw_peer_host;
@@ -52,6 +52,19 @@ void gw_peer_want(struct gw_peer *peer);
  */
 void gw_peer_send(struct gw_peer *peer, const struct gw_header *header, const void *payload,
                   size_t bytes, struct gw_loan *loan);
+
+/* The same for a lent payload that goes straight to a target, which must last until it is taken. */
+void gw_peer_place(struct gw_peer *peer, const struct gw_header *header, const void *payload,
+                   size_t bytes, struct gw_loan *loan, const struct gw_target *target);
+
+/* The region from which this peer's driver can be lent the whole range, or NULL. */
+const struct gw_region *gw_peer_region(const struct gw_peer *peer, const void *start, size_t bytes);
+
+/* As gw_driver.expose, for any memory and driver. */
+bool gw_peer_expose(struct gw_peer *peer, void *start, size_t bytes, struct gw_target *target);
+
+/* The member of `comm` that died first, or NULL. */
+const struct gw_peer *gw_first_dead(const struct gw_lane *lane, const gw_comm *comm);
 
 /* Whether the link has taken the frame after whose sending peer->sent was `mark`. */
 static inline bool gw_peer_has_accepted(const struct gw_peer *peer, uint64_t mark)

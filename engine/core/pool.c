@@ -35,7 +35,7 @@ struct gw_pool {
     size_t bytes;
     struct gw_list vacant;
     atomic_uint region_count;
-    struct gw_region regions[GW_REGIONS_MAX];
+    struct gw_region regions[GW_POOL_REGIONS_MAX];
 };
 
 /* One tree for all pools, so that memory can be freed after its communicator is gone. */
@@ -93,8 +93,9 @@ static int map_region(struct gw_region *region, size_t bytes, unsigned flags)
 static struct extent *grow(struct gw_pool *pool, size_t wanted)
 {
     unsigned index = atomic_load_explicit(&pool->region_count, memory_order_relaxed);
-    if (index == GW_REGIONS_MAX) {
-        gw_fail(-ENOMEM, "the pool has its %d regions; free memory from gw_alloc", GW_REGIONS_MAX);
+    if (index == GW_POOL_REGIONS_MAX) {
+        gw_fail(-ENOMEM, "the pool has its %d regions; free memory from gw_alloc",
+                GW_POOL_REGIONS_MAX);
         return NULL;
     }
     size_t step = gw_max(SMALLEST_REGION, gw_min(pool->bytes / 2, LARGEST_GROWTH));
@@ -262,11 +263,8 @@ bool gw_pool_free(void *memory)
 const struct gw_region *gw_pool_region(const struct gw_pool *pool, const void *start, size_t bytes)
 {
     unsigned count = atomic_load_explicit(&pool->region_count, memory_order_acquire);
-    for (unsigned i = 0; i < count; i++) {
-        const struct gw_region *region = &pool->regions[i];
-        uintptr_t offset = (uintptr_t)start - (uintptr_t)region->base;
-        if (offset < region->bytes && bytes <= region->bytes - offset)
-            return region;
-    }
+    for (unsigned i = 0; i < count; i++)
+        if (gw_region_holds(&pool->regions[i], start, bytes))
+            return &pool->regions[i];
     return NULL;
 }

@@ -7,7 +7,17 @@
 
 #include "drivers/driver.h"
 
+enum {
+    GW_POOL_REGIONS_MAX = GW_REGIONS_MAX / 2
+};
+
 struct gw_pool;
+
+static inline bool gw_region_holds(const struct gw_region *region, const void *start, size_t bytes)
+{
+    uintptr_t offset = (uintptr_t)start - (uintptr_t)region->base;
+    return offset < region->bytes && bytes <= region->bytes - offset;
+}
 
 /* These return NULL with gw_last_error() set. */
 struct gw_pool *gw_pool_open(bool huge_pages);

@@ -78,12 +78,12 @@ static void hand_to_helper(struct gw_lane *lane)
 
 /* ---- Driving ---- */
 
-static void sleep_as_owner(struct gw_lane *lane, uint64_t deadline)
+static void sleep_as_owner(struct gw_lane *lane, atomic_bool *done, uint64_t deadline)
 {
     struct gw_token *token = &lane->token;
     struct pollfd fds[1 + GW_DRIVERS] = {{.fd = token->owner_bell, .events = POLLIN}};
     atomic_store(&token->owner_asleep, true);
-    if (gw_ring_empty(&token->submissions) && !atomic_load(&token->stopping) &&
+    if (gw_ring_empty(&token->submissions) && !atomic_load(done) &&
         gw_lane_arm(lane, fds + 1, &deadline))
         gw_poll_until(fds, 1 + lane->port_count, deadline);
     atomic_store(&token->owner_asleep, false);
@@ -109,7 +109,7 @@ static void drive(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *ti
             return;
         if (drowsy) {
             announce_completions(lane);
-            sleep_as_owner(lane, timeout->deadline);
+            sleep_as_owner(lane, done, timeout->deadline);
             idle.now = gw_now();
         } else {
             drowsy = gw_idle_pause(&idle, lane->comm->spin);
@@ -165,6 +165,16 @@ void gw_progress_post(struct gw_lane *lane, struct gw_task *task)
         gw_bell_ring(token->helper_bell);
     else if (atomic_load(&token->owner_asleep) && atomic_exchange(&token->owner_asleep, false))
         gw_bell_ring(token->owner_bell);
+}
+
+void gw_progress_complete(struct gw_lane *lane, atomic_bool *done)
+{
+    struct gw_token *token = &lane->token;
+    atomic_store(done, true);
+    if (atomic_load(&token->owner_asleep))
+        gw_bell_ring(token->owner_bell);
+    if (atomic_load(&token->parked) > 0)
+        wake_followers(token);
 }
 
 void gw_progress_submit(struct gw_lane *lane, struct gw_task *task)

@@ -29,6 +29,9 @@ void gw_progress_submit(struct gw_lane *lane, struct gw_task *task);
 bool gw_progress_wait(struct gw_lane *lane, struct gw_task *task, atomic_bool *done,
                       struct gw_timeout *timeout);
 
+/* gw_complete, by the owner of another lane. */
+void gw_progress_complete(struct gw_lane *lane, atomic_bool *done);
+
 /* Run a function as the lane's owner, and return when it has run. */
 void gw_progress_call(struct gw_lane *lane, void (*function)(struct gw_lane *lane, void *argument),
                       void *argument);

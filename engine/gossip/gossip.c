@@ -6,11 +6,7 @@
 #include <string.h>
 
 #include "engine/collective/collective.h"
-
-enum {
-    SHARDS_IN_FLIGHT = 32,
-    LOOKAHEAD_MIN = 2,
-};
+#include "engine/collective/part.h"
 
 /* What a rank passed to gw_gossip_open. Every rank must have passed the same. */
 struct description {
@@ -56,8 +52,7 @@ static int make_stripes(gw_gossip *gossip)
 {
     size_t degree = gossip->graph.degree;
     unsigned count = gw_lanes_for(gossip->comm, gossip->count * gw_dtype_size(gossip->type));
-    gossip->lookahead =
-        gw_max(LOOKAHEAD_MIN, gw_min(GW_WINDOW / 2, SHARDS_IN_FLIGHT / gw_max(degree, 1)));
+    gossip->lookahead = gw_lookahead_for(degree);
     gossip->stripes = aligned_alloc(GW_APART, count * sizeof *gossip->stripes);
     bool made = gossip->stripes != NULL;
     for (; made && gossip->stripe_count < count; gossip->stripe_count++) {
@@ -69,7 +64,7 @@ static int make_stripes(gw_gossip *gossip)
     return made ? 0 : gw_fail_system(ENOMEM, "open a gossip handle");
 }
 
-static int prepare(gw_gossip *gossip, const char *graph, const char *codec, uint32_t channel)
+static int prepare(gw_gossip *gossip, const char *graph, const char *codec)
 {
     gw_comm *comm = gossip->comm;
     int error = gw_check_tensor(gossip->type, gossip->count, 1);
@@ -82,18 +77,13 @@ static int prepare(gw_gossip *gossip, const char *graph, const char *codec, uint
         error = gw_graph_make(&gossip->graph, graph, comm->rank, comm->size);
     if (!error)
         error = make_stripes(gossip);
-    if (!error)
-        error = gw_bundle_open(&gossip->bundle, comm, channel, gossip->stripe_count);
+
     return error;
 }
 
 static int compare(const struct description *ours, const struct description *theirs, int us,
                    int them)
 {
-    if (theirs->error)
-        return gw_fail(-EPROTO,
-                       "gw_gossip_open failed on rank %d (%s); its own error has the cause", them,
-                       strerror(abs(theirs->error % 4096)));
     if (theirs->graph != ours->graph)
         return gw_fail(
             -EPROTO, "rank %d and rank %d gave gw_gossip_open different graphs; give all the same",
@@ -110,21 +100,22 @@ static int compare(const struct description *ours, const struct description *the
         codec ? codec : "unknown");
 }
 
-/* A rank that has failed takes part too, or the others would wait for it. */
-static int agree(const gw_gossip *gossip, struct description *all, int own_error)
+/* The channel is opened first, because a quicker rank may use it as soon as all have agreed. */
+static int agree(gw_gossip *gossip, struct description *all, int own_error)
 {
     gw_comm *comm = gossip->comm;
+    uint32_t channel = gw_collectives_new_channel(comm, 0);
+    if (!own_error)
+        own_error = gw_bundle_open(&gossip->bundle, comm, channel, gossip->stripe_count);
     struct description ours = {.error = own_error};
-    char own_text[GW_ERROR_TEXT_MAX];
-    snprintf(own_text, sizeof own_text, "%s", gw_last_error());
     if (!own_error)
         ours = (struct description){gossip->count, gossip->graph.digest, gossip->type,
                                     gossip->codec->id, 0};
-    int error = gw_collectives_agree(comm, &ours, all, sizeof ours);
-    if (own_error)
-        return gw_fail(own_error, "%s", own_text);
+    int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, own_error);
     for (int rank = 0; !error && rank < comm->size; rank++)
-        error = compare(&ours, &all[rank], comm->rank, rank);
+        error = compare(&ours, &all[rank], comm->world->rank, gw_world_rank(comm, rank));
+    if (error)
+        gw_bundle_close(&gossip->bundle, NULL, 0);
     return error;
 }
 
@@ -148,12 +139,14 @@ int gw_gossip_open(gw_comm *comm, const char *graph, const char *codec, size_t c
     made->type = type;
     made->count = count;
 
+    int own_error = prepare(made, graph, codec);
     pthread_mutex_lock(&comm->collectives->lock);
-    error = agree(made, all, prepare(made, graph, codec, ++comm->collectives->last_channel));
+    for (int tries = 0; tries == 0 || (error == -EEXIST && tries < GW_CHANNEL_TRIES); tries++)
+        error = agree(made, all, own_error);
     pthread_mutex_unlock(&comm->collectives->lock);
     free(all);
     if (error) {
-        gw_bundle_close(&made->bundle, NULL, 0);
+
         destroy(made);
         return error;
     }

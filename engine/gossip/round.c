@@ -82,7 +82,7 @@ static bool send_shard(const struct round *round, size_t index)
     }
     round->stripe->poisoned[index % GW_WINDOW] = poisoned;
     if (poisoned) {
-        report_poison(round, round->gossip->comm->rank, range);
+        report_poison(round, round->gossip->comm->world->rank, range);
         header.kind = GW_FRAME_POISON;
         bytes = 0;
     }

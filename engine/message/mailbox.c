@@ -10,18 +10,18 @@ static struct gw_correspondent *correspondent_at(struct gw_list *known)
     return GW_CONTAINER(known, struct gw_peer, in_known)->service_state[GW_SERVICE_MESSAGES];
 }
 
-struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int rank)
+struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int world_rank)
 {
-    struct gw_peer *peer = gw_peer_of(lane, rank);
+    struct gw_peer *peer = gw_peer_of(lane, world_rank);
     if (!peer)
         return NULL;
     struct gw_correspondent *with = peer->service_state[GW_SERVICE_MESSAGES];
     if (with || !(with = calloc(1, sizeof *with)))
         return with;
-    struct gw_list *lists[] = {&with->in_busy,    &with->in_deaths, &with->queued,
-                               &with->announced,  &with->moving,    &with->settling,
-                               &with->letters,    &with->granted,   &with->announced_letters,
-                               &with->withdrawing};
+    struct gw_list *lists[] = {
+        &with->in_busy,    &with->queued,  &with->announced, &with->moving,
+        &with->settling,   &with->letters, &with->granted,   &with->announced_letters,
+        &with->withdrawing};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
     with->peer = peer;
@@ -38,17 +38,29 @@ struct gw_request *gw_request_with_id(struct gw_list *list, uint32_t id)
     return NULL;
 }
 
+void gw_request_moved(struct gw_request *request, size_t bytes)
+{
+    request->moved += bytes;
+    atomic_fetch_add_explicit(request->whole ? &request->whole->steps : &request->steps, 1,
+                              memory_order_relaxed);
+}
+
 void gw_request_finish(struct gw_request *request, int error)
 {
     gw_list_remove(&request->node);
+    gw_list_remove(&request->in_granting);
+    if (request->whole || request->striped) {
+        gw_stripe_finish(request, error);
+        return;
+    }
     request->error = error;
-    gw_complete(request->comm->lanes[0], &request->done);
+    gw_complete(request->lane, &request->done);
 }
 
 void gw_request_lose(struct gw_request *request, const struct gw_peer *peer)
 {
-    request->fate = peer->fate;
-    request->status.peer = peer->rank;
+    request->fate = request->circle->ranks[peer->rank].left ? NULL : peer->fate;
+    request->status.peer = gw_place_of(request->comm, peer->rank);
     gw_request_finish(request, -ECONNRESET);
 }
 
@@ -57,19 +69,17 @@ static int open_mailbox(struct gw_lane *lane)
     struct gw_mailbox *mailbox = calloc(1, sizeof *mailbox);
     if (!mailbox)
         return -ENOMEM;
-    struct gw_list *lists[] = {&mailbox->receives,  &mailbox->letters, &mailbox->borrowed,
-                               &mailbox->verifying, &mailbox->busy,    &mailbox->deaths};
+    struct gw_list *lists[] = {&mailbox->circles, &mailbox->borrowed, &mailbox->granting,
+                               &mailbox->verifying, &mailbox->busy};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
     mailbox->lane = lane;
     lane->service_state[GW_SERVICE_MESSAGES] = mailbox;
-    return 0;
+    return gw_circle_open(mailbox, lane->comm) ? 0 : -ENOMEM;
 }
 
 static bool deliver(struct gw_peer *peer, const struct gw_header *header, const struct gw_rx *frame)
 {
-    if (peer->lane->index != 0)
-        return gw_peer_reject(peer, "a message on the wrong lane");
     struct gw_correspondent *with = gw_correspondent_of(peer->lane, peer->rank);
     if (!with) {
         gw_peer_out_of_memory(peer);
@@ -77,7 +87,7 @@ static bool deliver(struct gw_peer *peer, const struct gw_header *header, const 
     }
     if (header->kind == GW_FRAME_GRANT || header->kind == GW_FRAME_WITHDRAWN ||
         header->kind == GW_FRAME_REFUND)
-        return gw_send_deliver(with, header);
+        return gw_send_deliver(with, header, frame);
     return gw_receive_deliver(with, header, frame);
 }
 
@@ -99,27 +109,48 @@ static void peer_gone(struct gw_peer *peer)
     gw_receive_peer_gone(with);
 }
 
-static void finish(struct gw_lane *lane)
+static void peer_left(struct gw_peer *peer, uint32_t context, uint32_t collectives)
 {
-    gw_receive_finish(gw_mailbox_of(lane));
-    GW_LIST_EACH (at, &lane->known)
-        if (correspondent_at(at))
-            gw_send_finish(correspondent_at(at));
+    (void)collectives;
+    /* The other lanes carry the pieces of every communicator in the world's circle. */
+    struct gw_circle *circle =
+        peer->lane->index == 0 ? gw_circle_find(gw_mailbox_of(peer->lane), context) : NULL;
+    struct gw_correspondent *with = circle ? gw_correspondent_of(peer->lane, peer->rank) : NULL;
+    if (!with)
+        return;
+    circle->ranks[peer->rank].left = circle->stale = true;
+    gw_send_peer_left(with, circle);
+    gw_receive_peer_left(circle, peer);
 }
 
-static void free_letters(struct gw_lane *lane, struct gw_list *letters)
+void gw_mailbox_push_out(struct gw_lane *lane)
 {
-    for (struct gw_list *node; (node = gw_list_pop(letters));)
-        gw_letter_free(lane, GW_CONTAINER(node, struct gw_letter, in_mailbox));
+    GW_LIST_EACH (at, &lane->known)
+        if (correspondent_at(at))
+            gw_send_push_out(correspondent_at(at));
+}
+
+static void finish(struct gw_lane *lane)
+{
+    gw_receive_verify(gw_mailbox_of(lane));
+    gw_mailbox_push_out(lane);
 }
 
 static void close_mailbox(struct gw_lane *lane)
 {
     struct gw_mailbox *mailbox = gw_mailbox_of(lane);
-    free_letters(lane, &mailbox->letters);
-    free_letters(lane, &mailbox->borrowed);
-    GW_LIST_EACH (at, &lane->known)
-        free(correspondent_at(at));
+    GW_LIST_EACH (at, &mailbox->borrowed)
+        gw_letter_free(GW_CONTAINER(at, struct gw_letter, in_circle));
+    GW_LIST_EACH (at, &lane->known) {
+        struct gw_correspondent *with = correspondent_at(at);
+        if (!with)
+            continue;
+        GW_LIST_EACH (filed, &with->letters)
+            gw_letter_free(GW_CONTAINER(filed, struct gw_letter, in_sender));
+        free(with);
+    }
+    GW_LIST_EACH (at, &mailbox->circles)
+        free(gw_circle_at(at));
     free(mailbox);
 }
 
@@ -130,6 +161,7 @@ const struct gw_service gw_message_service = {
     .deliver = deliver,
     .advance = advance,
     .peer_gone = peer_gone,
+    .peer_left = peer_left,
     .finish = finish,
     .close = close_mailbox,
 };

@@ -6,8 +6,14 @@
 
 extern const struct gw_service gw_message_service;
 
-int gw_requests_open(gw_comm *comm);
+/* The world's store of requests, which its groups share. */
+int gw_requests_open(gw_comm *world);
 /* After the lanes are closed. Frees every request, finished or not. */
-void gw_requests_close(gw_comm *comm);
+void gw_requests_close(gw_comm *world);
+
+/* For a group: the world's messages open with the lanes. */
+int gw_messages_open(gw_comm *comm);
+/* Ends the communicator's requests, and frees them and its messages, while the lanes go on. */
+void gw_messages_close(gw_comm *comm);
 
 #endif

@@ -1,78 +1,19 @@
 /* The public calls for messages: they check arguments, hand requests to the lane and wait. */
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "engine/core/progress.h"
 #include "engine/message/mailbox.h"
 #include "engine/message/message.h"
 
-struct gw_requests {
-    pthread_mutex_t lock;
-    struct gw_request *spare, *made;
-};
-
-int gw_requests_open(gw_comm *comm)
-{
-    comm->requests = calloc(1, sizeof *comm->requests);
-    if (!comm->requests)
-        return gw_fail_system(ENOMEM, "open a communicator");
-    pthread_mutex_init(&comm->requests->lock, NULL);
-    return 0;
-}
-
-void gw_requests_close(gw_comm *comm)
-{
-    if (!comm->requests)
-        return;
-    for (struct gw_request *request = comm->requests->made, *next; request; request = next) {
-        next = request->next_made;
-        free(request);
-    }
-    pthread_mutex_destroy(&comm->requests->lock);
-    free(comm->requests);
-}
-
-static struct gw_request *take_request(struct gw_requests *requests)
-{
-    pthread_mutex_lock(&requests->lock);
-    struct gw_request *request = requests->spare;
-    if (request) {
-        requests->spare = request->next_spare;
-    } else if ((request = malloc(sizeof *request))) {
-        request->next_made = requests->made;
-        requests->made = request;
-    }
-    pthread_mutex_unlock(&requests->lock);
-    return request;
-}
-
-static void give_request(struct gw_request *request)
-{
-    struct gw_requests *requests = request->comm->requests;
-    pthread_mutex_lock(&requests->lock);
-    request->next_spare = requests->spare;
-    requests->spare = request;
-    pthread_mutex_unlock(&requests->lock);
-}
-
-/* What the caller asked for. */
-struct order {
-    enum gw_request_kind kind;
-    int peer;
-    uint32_t tag;
-    const void *data;
-    size_t bytes;
-};
-
-static int check(const gw_comm *comm, const struct order *order)
+static int check(const gw_comm *comm, const struct gw_order *order)
 {
     int error = gw_comm_check(comm);
     if (error)
         return error;
     bool sending = order->kind == GW_SEND;
     if ((order->peer < 0 || order->peer >= comm->size) && (sending || order->peer != GW_ANY_PEER))
-        return gw_fail(-EINVAL, "there is no rank %d; this job has ranks 0 to %d", order->peer,
+        return gw_fail(-EINVAL, "there is no rank %d; there are ranks 0 to %d", order->peer,
                        comm->size - 1);
     if (sending && order->tag == GW_ANY_TAG)
         return gw_fail(-EINVAL, "the tag 0xffffffff means any tag; send with another");
@@ -81,32 +22,6 @@ static int check(const gw_comm *comm, const struct order *order)
     if (sending && order->bytes > PTRDIFF_MAX)
         return gw_fail(-EINVAL, "no buffer has %zu bytes; is the length negative?", order->bytes);
     return 0;
-}
-
-static void prepare(struct gw_request *request, gw_comm *comm, const struct order *order)
-{
-    request->task.run = order->kind == GW_SEND ? gw_send_start : gw_receive_start;
-    gw_list_init(&request->node);
-    request->comm = comm;
-    request->kind = order->kind;
-    request->rank = order->peer;
-    request->tag = order->tag;
-    request->data = (uint8_t *)order->data;
-    request->bytes = order->bytes;
-    request->look_only = request->cancelled = false;
-    request->stage = GW_QUEUED;
-    request->with = NULL;
-    request->id = 0;
-    request->loan = (struct gw_loan){0};
-    request->letter = NULL;
-    request->error = 0;
-    request->fate = NULL;
-    request->status = (gw_status){order->peer, order->tag, 0, {0}};
-    if (order->kind == GW_SEND)
-        request->status.bytes = order->bytes;
-    atomic_init(&request->awaited, false);
-    atomic_init(&request->moved, 0);
-    atomic_init(&request->done, false);
 }
 
 /* ---- Results ---- */
@@ -145,7 +60,15 @@ static int explain(const struct gw_request *request)
                        request->fate ? "; " : "", request->fate ? request->fate : "");
     switch (request->error) {
     case -ECONNRESET:
+        if (!request->fate)
+            return gw_fail(-ECONNRESET, "%s failed: rank %d has closed its communicator", what,
+                           gw_world_rank(request->comm, request->status.peer));
         return gw_fail(-ECONNRESET, "%s failed: %s", what, request->fate);
+    case -EPROTO:
+        return gw_fail(
+            -EPROTO,
+            "%s failed: its stripes do not fit; run the same version of gradwire on all ranks",
+            what);
     case -EMSGSIZE:
         return gw_fail(-EMSGSIZE,
                        "the message from rank %d with tag %u has %zu bytes, and the buffer only "
@@ -171,7 +94,7 @@ static int result_of(const struct gw_request *request, gw_status *status)
 static int collect(gw_request **request, gw_status *status)
 {
     int error = result_of(*request, status);
-    give_request(*request);
+    gw_request_give(*request);
     *request = NULL;
     return error;
 }
@@ -212,11 +135,11 @@ static void bring_to_an_end(struct gw_request *request)
     gw_progress_call(lane, cancel_on_lane, request);
     if (!wait_for(request, NULL, request->comm->peer_timeout))
         gw_progress_call(lane, cancel_on_lane, request);
-    uint64_t moved = atomic_load_explicit(&request->moved, memory_order_relaxed);
+    unsigned steps = atomic_load_explicit(&request->steps, memory_order_relaxed);
     while (!wait_for(request, NULL, 2 * request->comm->peer_timeout)) {
-        uint64_t before = moved;
-        moved = atomic_load_explicit(&request->moved, memory_order_relaxed);
-        if (moved == before)
+        unsigned before = steps;
+        steps = atomic_load_explicit(&request->steps, memory_order_relaxed);
+        if (steps == before)
             gw_progress_call(lane, cut_on_lane, request);
     }
 }
@@ -232,13 +155,13 @@ static int perform(struct gw_request *request, uint64_t span, gw_status *status)
     return result_of(request, status);
 }
 
-static int check_and_perform(gw_comm *comm, const struct order *order, struct gw_request *request,
-                             gw_status *status)
+static int check_and_perform(gw_comm *comm, const struct gw_order *order,
+                             struct gw_request *request, gw_status *status)
 {
     int error = check(comm, order);
     if (error)
         return error;
-    prepare(request, comm, order);
+    gw_request_prepare(request, comm, order);
     return perform(request, comm->op_timeout, status);
 }
 
@@ -255,15 +178,15 @@ static int span_of(const gw_comm *comm, double timeout, uint64_t *span)
 int gw_send(gw_comm *comm, int peer, uint32_t tag, const void *data, size_t bytes)
 {
     struct gw_request request;
-    return check_and_perform(comm, &(struct order){GW_SEND, peer, tag, data, bytes}, &request,
+    return check_and_perform(comm, &(struct gw_order){GW_SEND, peer, tag, data, bytes}, &request,
                              NULL);
 }
 
 int gw_recv(gw_comm *comm, int peer, uint32_t tag, void *data, size_t capacity, gw_status *status)
 {
     struct gw_request request;
-    return check_and_perform(comm, &(struct order){GW_RECEIVE, peer, tag, data, capacity}, &request,
-                             status);
+    return check_and_perform(comm, &(struct gw_order){GW_RECEIVE, peer, tag, data, capacity},
+                             &request, status);
 }
 
 int gw_recv_borrow(gw_comm *comm, int peer, uint32_t tag, const void **data, gw_status *status)
@@ -271,16 +194,18 @@ int gw_recv_borrow(gw_comm *comm, int peer, uint32_t tag, const void **data, gw_
     if (!data)
         return gw_fail(-EINVAL, "gw_recv_borrow needs a place for the address, not NULL");
     struct gw_request request = {0};
-    int error =
-        check_and_perform(comm, &(struct order){GW_BORROW, peer, tag, NULL, 0}, &request, status);
+    int error = check_and_perform(comm, &(struct gw_order){GW_BORROW, peer, tag, NULL, 0}, &request,
+                                  status);
     *data = error ? NULL : request.data;
+    if (error && request.letter)
+        gw_release(comm, request.data);
     return error;
 }
 
 static void give_back_on_lane(struct gw_lane *lane, void *argument)
 {
     const void **data = argument;
-    if (gw_receive_give_back(gw_mailbox_of(lane), *data))
+    if (gw_letter_give_back(gw_mailbox_of(lane), *data))
         *data = NULL;
 }
 
@@ -299,20 +224,20 @@ int gw_release(gw_comm *comm, const void *data)
 
 int gw_probe(gw_comm *comm, int peer, uint32_t tag, double timeout, gw_status *status)
 {
-    struct order order = {GW_PROBE, peer, tag, NULL, 0};
+    struct gw_order order = {GW_PROBE, peer, tag, NULL, 0};
     uint64_t span = 0;
     int error = check(comm, &order);
     if (error || (error = span_of(comm, timeout, &span)))
         return error;
     struct gw_request request;
-    prepare(&request, comm, &order);
+    gw_request_prepare(&request, comm, &order);
     request.look_only = span == 0;
     if (request.look_only)
         gw_progress_nudge(comm->lanes[0]);
     return perform(&request, request.look_only ? GW_NEVER : span, status);
 }
 
-static int start(gw_comm *comm, const struct order *order, gw_request **request)
+static int start(gw_comm *comm, const struct gw_order *order, gw_request **request)
 {
     if (!request)
         return gw_fail(-EINVAL, "a non-blocking call needs a place for its request, not NULL");
@@ -320,10 +245,10 @@ static int start(gw_comm *comm, const struct order *order, gw_request **request)
     int error = check(comm, order);
     if (error)
         return error;
-    *request = take_request(comm->requests);
+    *request = gw_request_take(comm->world->requests, comm);
     if (!*request)
         return gw_fail_system(ENOMEM, "make a request");
-    prepare(*request, comm, order);
+    gw_request_prepare(*request, comm, order);
     gw_progress_submit(comm->lanes[0], &(*request)->task);
     return 0;
 }
@@ -331,13 +256,13 @@ static int start(gw_comm *comm, const struct order *order, gw_request **request)
 int gw_isend(gw_comm *comm, int peer, uint32_t tag, const void *data, size_t bytes,
              gw_request **request)
 {
-    return start(comm, &(struct order){GW_SEND, peer, tag, data, bytes}, request);
+    return start(comm, &(struct gw_order){GW_SEND, peer, tag, data, bytes}, request);
 }
 
 int gw_irecv(gw_comm *comm, int peer, uint32_t tag, void *data, size_t capacity,
              gw_request **request)
 {
-    return start(comm, &(struct order){GW_RECEIVE, peer, tag, data, capacity}, request);
+    return start(comm, &(struct gw_order){GW_RECEIVE, peer, tag, data, capacity}, request);
 }
 
 static int check_request(gw_request *const *request)
@@ -392,4 +317,47 @@ int gw_cancel(gw_request **request, gw_status *status)
     if (!has_finished(*request))
         bring_to_an_end(*request);
     return collect(request, status);
+}
+
+/* ---- A communicator that shares its lanes ---- */
+
+static void open_on_lane(struct gw_lane *lane, void *argument)
+{
+    const gw_comm **comm = argument;
+    if (gw_circle_open(gw_mailbox_of(lane), *comm))
+        *comm = NULL;
+}
+
+int gw_messages_open(gw_comm *comm)
+{
+    const gw_comm *unopened = comm;
+    gw_progress_call(comm->lanes[0], open_on_lane, (void *)&unopened);
+    return unopened ? gw_fail_system(ENOMEM, "split a communicator") : 0;
+}
+
+static void push_out_on_lane(struct gw_lane *lane, void *unused)
+{
+    (void)unused;
+    gw_mailbox_push_out(lane);
+}
+
+static void close_on_lane(struct gw_lane *lane, void *argument)
+{
+    const gw_comm *comm = argument;
+    struct gw_circle *circle = gw_circle_find(gw_mailbox_of(lane), comm->context);
+    if (circle && circle->comm == comm)
+        gw_circle_close(gw_mailbox_of(lane), circle);
+}
+
+void gw_messages_close(gw_comm *comm)
+{
+    gw_progress_call(comm->lanes[0], push_out_on_lane, NULL);
+    /* Twice cancelled, a send does not wait for the peer to confirm. */
+    for (struct gw_request *request = NULL; (request = gw_request_next_of(comm, request));)
+        gw_progress_call(comm->lanes[0], cancel_on_lane, request);
+    for (struct gw_request *request = NULL; (request = gw_request_next_of(comm, request));) {
+        bring_to_an_end(request);
+        gw_request_give(request);
+    }
+    gw_progress_call(comm->lanes[0], close_on_lane, comm);
 }

@@ -1,8 +1,11 @@
 /* The sending side: small messages go at once against a budget, others when they are granted. */
+#include <string.h>
+
 #include "engine/message/mailbox.h"
 
 enum {
     LENT_FRAMES_MAX = 32,
+    PLACED_FRAMES_MAX = 8,
     /* Few enough slots to stay in the CPU's cache, and enough to cover a round trip. */
     STAGED_FRAMES_MAX = 8,
     FRAMES_PER_TURN = 32,
@@ -38,8 +41,11 @@ static bool can_go_whole(const struct gw_request *request)
 
 static void send_head(const struct gw_request *request, enum gw_frame_kind kind, size_t bytes)
 {
-    struct gw_header header = {
-        .kind = kind, .sequence = request->id, .argument = request->tag, .total = request->bytes};
+    struct gw_header header = {.kind = kind,
+                               .channel = request->comm->context,
+                               .sequence = request->id,
+                               .argument = request->tag,
+                               .total = request->bytes};
     gw_peer_send(request->with->peer, &header, request->data, bytes, NULL);
 }
 
@@ -47,7 +53,7 @@ static void send_whole(struct gw_request *request, enum gw_frame_kind kind)
 {
     request->with->budget -= gw_charge_for(request->bytes);
     send_head(request, kind, request->bytes);
-    atomic_store_explicit(&request->moved, request->bytes, memory_order_relaxed);
+
     settle(request);
 }
 
@@ -92,34 +98,52 @@ static void loan_returned(struct gw_loan *loan, bool trusted)
 {
     struct gw_request *request = GW_CONTAINER(loan, struct gw_request, loan);
     if (!trusted)
-        request->error = -ECONNRESET;
+        request->failure = -ECONNRESET;
 }
 
 /* A round's shards may be held for long, so only this sender's own slots count. */
 static bool has_window(const struct gw_request *request)
 {
-    return request->loan.region ? request->loan.count < LENT_FRAMES_MAX
-                                : request->with->staged < STAGED_FRAMES_MAX;
+    if (!request->loan.region)
+        return request->with->staged < STAGED_FRAMES_MAX;
+    return request->loan.count < (request->direct ? PLACED_FRAMES_MAX : LENT_FRAMES_MAX);
 }
 
-static void send_data(struct gw_request *request, uint64_t offset, size_t bytes)
+static void lend(struct gw_request *request, struct gw_header *header, const void *data,
+                 size_t bytes, struct gw_loan *loan)
+{
+    struct gw_peer *peer = request->with->peer;
+    header->credit = request->direct ? (uint32_t)bytes : 0;
+    if (request->direct)
+        gw_peer_place(peer, header, data, bytes, loan, &request->target);
+    else
+        gw_peer_send(peer, header, data, bytes, loan);
+}
+
+static void send_data(struct gw_request *request, size_t bytes)
 {
     struct gw_correspondent *to = request->with;
-    struct gw_header header = {
-        .kind = GW_FRAME_DATA, .sequence = request->id, .total = request->bytes, .offset = offset};
-    const uint8_t *data = bytes ? request->data + offset : NULL;
-    if (bytes <= GW_COPY_MAX || request->loan.region) {
-        gw_peer_send(to->peer, &header, data, bytes, bytes > GW_COPY_MAX ? &request->loan : NULL);
+    struct gw_header header = {.kind = GW_FRAME_DATA,
+                               .sequence = request->id,
+                               .total = request->bytes,
+                               .offset = request->moved};
+    const uint8_t *data = bytes ? request->data + request->moved : NULL;
+    if (bytes == 0 || (bytes <= GW_COPY_MAX && !request->direct)) {
+        gw_peer_send(to->peer, &header, data, bytes, NULL);
         return;
     }
-    struct gw_slot *slot = gw_lane_stage(to->peer->lane, data, bytes);
+    if (request->loan.region) {
+        lend(request, &header, data, bytes, &request->loan);
+        return;
+    }
+    struct gw_slot *slot = gw_lane_stage(request->lane, data, bytes);
     if (!slot) {
         gw_peer_out_of_memory(to->peer);
-        request->error = -ECONNRESET;
+        request->failure = -ECONNRESET;
         return;
     }
     gw_slot_count(slot, &to->staged);
-    gw_peer_send(to->peer, &header, slot->buffer.data, bytes, &slot->loan);
+    lend(request, &header, slot->buffer.data, bytes, &slot->loan);
     gw_slot_give(slot);
 }
 
@@ -130,11 +154,11 @@ static bool move_granted(struct gw_correspondent *to)
         struct gw_request *request = gw_request_at(to->moving.next);
         if (!has_window(request))
             break;
-        uint64_t offset = atomic_load_explicit(&request->moved, memory_order_relaxed);
-        size_t bytes = gw_min(request->bytes - offset, GW_PAYLOAD_MAX);
-        send_data(request, offset, bytes);
-        gw_add(&request->moved, bytes);
-        if (offset + bytes == request->bytes)
+        size_t most = request->direct && request->loan.region ? GW_PLACED_MAX : GW_PAYLOAD_MAX;
+        size_t bytes = gw_min(request->extent - request->moved, most);
+        send_data(request, bytes);
+        gw_request_moved(request, bytes);
+        if (request->moved == request->extent)
             settle(request);
         /* Each copy takes microseconds, and the peer should hear of it before the next. */
         if (!request->loan.region)
@@ -148,7 +172,7 @@ static bool finish_settled(struct gw_correspondent *to)
     bool worked = false;
     GW_LIST_EACH (at, &to->settling) {
         struct gw_request *request = gw_request_at(at);
-        bool sent = !request->error && gw_peer_has_accepted(to->peer, request->order);
+        bool sent = !request->failure && gw_peer_has_accepted(to->peer, request->order);
         if (request->loan.count > 0 || (!sent && to->peer->presence == GW_PRESENT))
             continue;
         if (!sent)
@@ -176,11 +200,12 @@ bool gw_send_advance(struct gw_correspondent *to)
 void gw_send_start(struct gw_lane *lane, struct gw_task *task)
 {
     struct gw_request *request = GW_CONTAINER(task, struct gw_request, task);
-    struct gw_correspondent *to = gw_correspondent_of(lane, request->rank);
+    struct gw_correspondent *to = gw_correspondent_of(lane, request->world_rank);
+    request->circle = gw_circle_find(gw_mailbox_of(lane), request->comm->context);
     request->with = to;
     if (!to) {
         gw_request_finish(request, -ENOMEM);
-    } else if (to->peer->presence != GW_PRESENT) {
+    } else if (gw_circle_has_lost(request->circle, to->peer)) {
         gw_request_lose(request, to->peer);
     } else {
         gw_list_append(&to->queued, &request->node);
@@ -199,7 +224,24 @@ void gw_send_cancel(struct gw_request *request)
     }
 }
 
-bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header)
+static void begin_moving(struct gw_request *request, const struct gw_rx *grant)
+{
+    struct gw_correspondent *to = request->with;
+    request->direct = grant->bytes == sizeof request->target && to->peer->port->driver->expose;
+    if (request->direct)
+        memcpy(&request->target, grant->payload, sizeof request->target);
+    request->extent = gw_stripe_extent(request);
+    request->loan.returned = loan_returned;
+    request->loan.region = gw_peer_region(to->peer, request->data, request->extent);
+    enter(request, GW_MOVING, &to->moving);
+    if (request->extent < request->bytes) {
+        send_head(request, GW_FRAME_STRIPE, 0);
+        gw_stripe_start(request);
+    }
+}
+
+bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header,
+                     const struct gw_rx *frame)
 {
     mark_busy(to);
     if (header->kind == GW_FRAME_REFUND) {
@@ -217,21 +259,32 @@ bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header
     }
     /* The grant may have crossed a withdrawal or a fill. */
     struct gw_request *request = gw_request_with_id(&to->announced, header->sequence);
-    if (request) {
-        request->loan.returned = loan_returned;
-        request->loan.region = gw_pool_region(request->comm->pool, request->data, request->bytes);
-        enter(request, GW_MOVING, &to->moving);
-    }
+    if (request)
+        begin_moving(request, frame);
     return false;
 }
 
-void gw_send_finish(struct gw_correspondent *to)
+void gw_send_push_out(struct gw_correspondent *to)
 {
     GW_LIST_EACH (at, &to->queued) {
         if (!can_go_whole(gw_request_at(at)))
             break;
         send_whole(gw_request_at(at), GW_FRAME_MESSAGE);
     }
+}
+
+void gw_send_peer_left(struct gw_correspondent *to, const struct gw_circle *circle)
+{
+    GW_LIST_EACH (at, &to->announced) {
+        if (gw_request_at(at)->circle != circle)
+            continue;
+        send_head(gw_request_at(at), GW_FRAME_WITHDRAW, 0);
+        to->announced_count--;
+        gw_request_lose(gw_request_at(at), to->peer);
+    }
+    GW_LIST_EACH (at, &to->queued)
+        if (gw_request_at(at)->circle == circle)
+            gw_request_lose(gw_request_at(at), to->peer);
 }
 
 void gw_send_peer_gone(struct gw_correspondent *to)
@@ -241,7 +294,7 @@ void gw_send_peer_gone(struct gw_correspondent *to)
     struct gw_list *unfinished[] = {&to->queued, &to->announced, &to->moving};
     for (size_t i = 0; i < sizeof unfinished / sizeof unfinished[0]; i++) {
         GW_LIST_EACH (at, unfinished[i]) {
-            gw_request_at(at)->error = -ECONNRESET;
+            gw_request_at(at)->failure = -ECONNRESET;
             settle(gw_request_at(at));
         }
     }

@@ -16,13 +16,16 @@
 extern const struct test_case argument_cases[];
 extern const struct test_case collective_cases[];
 extern const struct test_case concurrency_cases[];
+extern const struct test_case copy_cases[];
 extern const struct test_case failure_cases[];
 extern const struct test_case gossip_cases[];
 extern const struct test_case gossip_fault_cases[];
+extern const struct test_case group_cases[];
 extern const struct test_case guest_cases[];
 extern const struct test_case lifecycle_cases[];
 extern const struct test_case message_cases[];
 extern const struct test_case pressure_cases[];
 extern const struct test_case request_cases[];
+extern const struct test_case scatter_cases[];
 
 #endif

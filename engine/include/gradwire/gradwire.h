@@ -28,6 +28,7 @@ extern "C" {
 
 #define GW_ANY_PEER (-1)
 #define GW_ANY_TAG 0xffffffffu
+#define GW_NO_GROUP (-1)
 /** As a timeout: wait for GW_OP_TIMEOUT seconds. Every negative value means the same. */
 #define GW_DEFAULT_TIMEOUT (-1.0)
 
@@ -107,16 +108,31 @@ GW_API int gw_open(const gw_config *config, gw_comm **comm);
  * Deliver what was sent, within GW_PEER_TIMEOUT, and leave the job. It does not wait for the other
  * ranks to close. No other thread may be inside a call on @p comm. Whatever it returns, @p comm is
  * gone, and so are its unfinished requests, its borrowed messages and its gossip handles. Memory
- * from gw_alloc() stays valid. NULL is ignored.
+ * from gw_alloc() stays valid. NULL is ignored. After gw_split(), the rank leaves the job with the
+ * last of its communicators.
  *
  * @retval -ETIMEDOUT Something that was sent may not have arrived.
  */
 GW_API int gw_close(gw_comm *comm);
 
+/**
+ * Make a communicator of the ranks that pass the same @p colour, numbered by @p key and then by
+ * their rank in @p comm. This is a collective. With GW_NO_GROUP, @p *group is NULL.
+ *
+ * The caller owns the group until gw_close(), before or after closing @p comm. Its messages,
+ * collectives and failures are its own: the death of a rank outside it does not matter to it. It
+ * shares the pool, links, threads and counters of @p comm. Where an error names another rank, that
+ * is its number in the whole job.
+ */
+GW_API int gw_split(gw_comm *comm, int colour, int key, gw_comm **group);
+
+/** The number in the whole job of @p rank of @p comm. */
+GW_API int gw_job_rank(const gw_comm *comm, int rank);
+
 /** This rank's number, from 0. */
 GW_API int gw_rank(const gw_comm *comm);
 
-/** The number of ranks in the job. */
+/** The number of ranks in the communicator. */
 GW_API int gw_size(const gw_comm *comm);
 
 /** The calling thread's last failure. The library owns the text; the next failure replaces it. */
@@ -136,6 +152,19 @@ GW_API void *gw_alloc(gw_comm *comm, size_t bytes);
  * @p comm is never read, and may be NULL. A NULL @p memory is ignored.
  */
 GW_API void gw_free(gw_comm *comm, void *memory);
+
+/**
+ * Let the verbs driver read and write a range of the program's own memory in place, as it does the
+ * pool's. Other drivers go on copying it. The range must stay mapped and writable until
+ * gw_deregister(), or until the last communicator is closed. A peer on verbs can write all of it.
+ *
+ * @retval -EEXIST It overlaps a registered range.
+ * @retval -ENOSPC 1024 ranges are registered already.
+ */
+GW_API int gw_register(gw_comm *comm, void *memory, size_t bytes);
+
+/** Take back the range that starts at @p memory, which no unfinished call may be using. */
+GW_API int gw_deregister(gw_comm *comm, void *memory);
 
 /* ---- Messages ----
  *
@@ -237,6 +266,14 @@ GW_API int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, 
  */
 GW_API int gw_allgather(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type);
 
+/**
+ * Combine over all ranks, as gw_allreduce() does, an @p in of @p count elements for each rank, and
+ * give each rank its own @p count of the result. @p out may be this rank's own part of @p in, but
+ * may not overlap it otherwise.
+ */
+GW_API int gw_reduce_scatter(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,
+                             gw_op op);
+
 /* ---- Neighbour averaging ----
  *
  * One thread at a time may use a gossip handle. Rounds on different handles, collectives and
@@ -298,6 +335,7 @@ GW_API size_t gw_dtype_size(gw_dtype type);
  *                                          with their headers; without the network's own headers
  *   frames_sent, frames_received           the number of those frames
  *   staged_bytes                           payload copied into a slot in order to be sent
+ *   copied_bytes                           payload copied to the caller after it was received
  *
  * @retval -ENOENT There is no such counter.
  */

@@ -1,0 +1,15 @@
+/* What every communicator has of its own, whether it came from gw_open or gw_split. */
+#ifndef GW_ENGINE_GROUP_H
+#define GW_ENGINE_GROUP_H
+
+#include "engine/core/comm.h"
+
+void gw_group_init(gw_comm *comm, gw_comm *world);
+/* After the lanes have started. -EEXIST if the context is taken. */
+int gw_group_open(gw_comm *comm);
+/* End its traffic while the lanes go on. With `tell`, its members hear of it. */
+void gw_group_leave(gw_comm *comm, bool tell);
+/* After gw_group_leave, or after the lanes are closed. */
+void gw_group_free(gw_comm *comm);
+
+#endif

@@ -1,0 +1,83 @@
+/* Which transfers are copied, and memory that the program registers. */
+#include <string.h>
+
+#include "tests/conformance/cases.h"
+#include "tests/support/buffer.h"
+
+static uint64_t counter(struct rank *r, const char *name)
+{
+    uint64_t value = 0;
+    OK(gw_counter(r->comm, name, &value));
+    return value;
+}
+
+static bool writes_in_place(const struct rank *r, int peer)
+{
+    return strcmp(gw_peer_driver(r->comm, peer), "verbs") == 0;
+}
+
+static void large_message_copies(struct rank *r)
+{
+    bool registered = r->variant;
+    size_t bytes = 2 * MIB + 3 * SLOT_BYTES + 5000;
+    struct buffer data = buffer_new(r, registered ? HEAP : POOL, bytes, 3);
+    /* Twice over, so that a new range takes the place of the old. */
+    for (uint64_t seed = 1; seed <= 2; seed++) {
+        if (registered)
+            OK(gw_register(r->comm, data.data, bytes));
+        uint64_t staged = counter(r, "staged_bytes"), copied = counter(r, "copied_bytes");
+        if (r->id == 0) {
+            fill(data.data, bytes, seed);
+            OK(gw_send(r->comm, 1, 1, data.data, bytes));
+        } else {
+            OK(gw_recv(r->comm, 0, 1, data.data, bytes, NULL));
+            HOLDS(data.data, bytes, seed);
+        }
+        bool in_place = writes_in_place(r, r->next);
+        EQUAL(counter(r, "staged_bytes") - staged,
+              r->id == 0 && registered && !in_place ? bytes : 0);
+        EQUAL(counter(r, "copied_bytes") - copied, r->id == 1 && !in_place ? bytes : 0);
+        if (registered)
+            OK(gw_deregister(r->comm, data.data));
+        buffer_free(&data);
+        data = buffer_new(r, registered ? HEAP : POOL, bytes, 7);
+    }
+    buffer_free(&data);
+}
+
+static void registered_memory_in_collectives(struct rank *r)
+{
+    size_t count = striped(2 * SLOT_BYTES / 4);
+    struct buffer x = buffer_new(r, HEAP, count * 4, 0);
+    int32_t *values = (int32_t *)(void *)x.data;
+    for (size_t i = 0; i < count; i++)
+        values[i] = (int32_t)i + r->id;
+    OK(gw_register(r->comm, x.data, x.bytes));
+    OK(gw_allreduce(r->comm, x.data, x.data, count, GW_I32, GW_SUM));
+    OK(gw_deregister(r->comm, x.data));
+    for (size_t i = 0; i < count; i++)
+        EQUAL(values[i], 3 * i + 3);
+    buffer_free(&x);
+}
+
+static void registration_is_checked(struct rank *r)
+{
+    static uint8_t memory[2048];
+    RETURNS(gw_register(r->comm, NULL, 8), -EINVAL);
+    RETURNS(gw_register(r->comm, memory, 0), -EINVAL);
+    OK(gw_register(r->comm, memory + 8, 8));
+    RETURNS(gw_register(r->comm, memory, 9), -EEXIST);
+    RETURNS(gw_deregister(r->comm, memory + 9), -ENOENT);
+    OK(gw_deregister(r->comm, memory + 8));
+    for (size_t i = 0; i < 1024; i++)
+        OK(gw_register(r->comm, memory + i, 1));
+    RETURNS(gw_register(r->comm, memory + 1024, 1), -ENOSPC);
+}
+
+const struct test_case copy_cases[] = {
+    VARIANT(large_message_copies, "pool", false, 2),
+    VARIANT(large_message_copies, "registered", true, 2),
+    CASE(registered_memory_in_collectives, 3),
+    CASE(registration_is_checked, 1),
+    END_OF_CASES,
+};
