@@ -249,8 +249,10 @@ static bool read_lent(struct shm_link *link, const struct shm_cell *cell, uint32
     struct gw_rx frame = {cell->header, mapping->base + place.offset, bytes,
                           (uintptr_t)place.loan + 1};
     link->holds++;
-    if (!link->queue->host->deliver(link->peer, &frame))
-        gw_shm_release((struct gw_link *)link, frame.hold);
+    /* A frame that follows could complete a message that this one has spoilt. */
+    if (!link->queue->host->deliver(link->peer, &frame) &&
+        !gw_shm_release((struct gw_link *)link, frame.hold))
+        link->broken = true;
     return true;
 }
 

@@ -109,7 +109,7 @@ GW_API int gw_open(const gw_config *config, gw_comm **comm);
  * gone, and so are its unfinished requests, its borrowed messages and its gossip handles. Memory
  * from gw_alloc() stays valid. NULL is ignored.
  *
- * @retval -ETIMEDOUT Something that was sent may not have arrived.
+ * @retval -ETIMEDOUT A live rank may not have all that was sent. Dead ones are not waited for.
  */
 GW_API int gw_close(gw_comm *comm);
 

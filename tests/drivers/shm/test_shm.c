@@ -35,12 +35,17 @@ static struct end {
 static struct end *const sender = &ends[0], *const reader = &ends[1];
 static struct gw_pool *pool;
 static uint8_t *memory;
+static bool take_back_while_reading;
 
 static bool deliver(void *peer, const struct gw_rx *frame)
 {
     ((struct end *)peer)->last = *frame;
     ((struct end *)peer)->delivered++;
-    return frame->hold != 0;
+    if (!take_back_while_reading)
+        return frame->hold != 0;
+    shm->link_close(sender->link);
+    sender->link = NULL;
+    return take_back_while_reading = false;
 }
 
 static void returned(void *peer, void *loan)
@@ -134,6 +139,16 @@ static void a_loan_is_read_in_place_until_it_is_taken_back(void **state)
     assert_false(shm->release(reader->link, reader->last.hold));
 }
 
+static void nothing_follows_a_loan_that_was_taken_back_while_read(void **state)
+{
+    (void)state;
+    assert_int_equal(lend(), 0);
+    assert_int_equal(shm->send(sender->link, &(struct gw_tx){.header = header}), 0);
+    take_back_while_reading = true;
+    shm->poll(reader->queue);
+    assert_int_equal(reader->delivered, 1);
+}
+
 static bool is_rung(const struct gw_sleep *sleep)
 {
     return poll(&(struct pollfd){.fd = sleep->fd, .events = POLLIN}, 1, 0) == 1;
@@ -213,6 +228,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         LINKED(a_loan_is_read_in_place_until_it_is_taken_back),
+        LINKED(nothing_follows_a_loan_that_was_taken_back_while_read),
         LINKED(sleepers_are_woken_for_frames_and_for_room),
         cmocka_unit_test(damaged_cells_break_the_link_unread),
         LINKED(memory_that_could_shrink_or_is_short_is_not_mapped),
