@@ -32,6 +32,7 @@ engine_sources = files(
   'gossip/edges.c',
   'gossip/gossip.c',
   'gossip/graph.c',
+  'gossip/pair.c',
   'gossip/round.c',
   'message/mailbox.c',
   'message/receive.c',

@@ -143,6 +143,7 @@ static bool deliver(struct gw_peer *peer, const struct gw_header *header, const 
     }
     if (header->kind == GW_FRAME_SHARD && channel->part.job)
         gw_part_notice(channel, peer->rank, header);
+    channels_of(peer->lane)->purge |= header->kind == GW_FRAME_END;
     return gw_stream_deliver(stream, header, frame);
 }
 

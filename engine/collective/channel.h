@@ -130,7 +130,7 @@ void gw_stream_send(struct gw_stream *stream, struct gw_header header, const voi
                     size_t bytes, struct gw_loan *loan);
 /* Give up the oldest shard. False if its sender took it back while it was being read. */
 bool gw_stream_pop(struct gw_stream *stream);
-/* Drop the shards that the channel refuses. */
+/* Drop the shards that the channel refuses, and let go of an ended sender's memory. */
 void gw_stream_purge(struct gw_stream *stream);
 /* Copy the shards that are still in the driver's memory. */
 void gw_stream_detach(struct gw_stream *stream);

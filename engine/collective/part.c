@@ -137,6 +137,21 @@ static bool links_have_taken_all(struct gw_channel *channel)
     return true;
 }
 
+/* Of a collective, the notice of its failure does this. A neighbour copies what it holds on END. */
+static void ask_for_loans(struct gw_channel *channel)
+{
+    GW_LIST_EACH (at, &channel->streams) {
+        struct gw_stream *stream = GW_CONTAINER(at, struct gw_stream, in_channel);
+        if (channel->id == GW_COLLECTIVES_CHANNEL || !stream->has_lent || stream->ended)
+            continue;
+        stream->ended = true;
+        gw_peer_send(
+            stream->peer,
+            &(struct gw_header){.kind = GW_FRAME_END, .channel = channel->id, .flow = stream->flow},
+            NULL, 0, NULL);
+    }
+}
+
 static void conclude(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
@@ -165,6 +180,8 @@ bool gw_part_advance(struct gw_channel *channel)
         worked = part->job->step(channel);
         part->over &= !has_failed(channel);
     }
+    if (has_failed(channel) && part->loan.count > 0)
+        ask_for_loans(channel);
     bool ended = has_failed(channel) || (part->over && links_have_taken_all(channel));
     if (!ended || part->loan.count > 0)
         return worked;

@@ -126,6 +126,8 @@ void gw_stream_purge(struct gw_stream *stream)
            !gw_channel_refuses(stream->channel, stream->inbox[end % GW_WINDOW].header.sequence))
         end++;
     truncate_inbox(stream, end);
+    if (stream->ended)
+        gw_stream_detach(stream);
 }
 
 void gw_stream_detach(struct gw_stream *stream)

@@ -12,6 +12,11 @@ enum {
     LOOKAHEAD_MIN = 2,
 };
 
+enum {
+    /* Below this, the second hop of a pair's round costs more than it saves. */
+    PAIR_BYTES_MIN = 4 * GW_PAYLOAD_MAX
+};
+
 /* What a rank passed to gw_gossip_open. Every rank must have passed the same. */
 struct description {
     uint64_t count, graph;
@@ -176,6 +181,13 @@ static void leave(gw_gossip *gossip)
     gw_bundle_close(&gossip->bundle, gossip->graph.neighbours, gossip->graph.degree);
 }
 
+/* A weight of one half means that the neighbour has no other either. */
+static bool is_large_pair(const gw_gossip *gossip)
+{
+    return gossip->graph.degree == 1 && gossip->graph.weights[0] == 0.5 && !gossip->codec->lossy &&
+           gossip->count * gw_type_size((enum gw_type)gossip->type) >= PAIR_BYTES_MIN;
+}
+
 int gw_gossip_average(gw_gossip *gossip, void *x)
 {
     int error = check(gossip);
@@ -196,7 +208,7 @@ int gw_gossip_average(gw_gossip *gossip, void *x)
                                     .type = (uint8_t)gossip->type,
                                     .codec = gossip->codec->id,
                                     .total = gossip->count},
-                         .step = gw_round_step,
+                         .step = is_large_pair(gossip) ? gw_pair_step : gw_round_step,
                          .out = x,
                          .element_bytes = element_bytes,
                          .shard_elements = GW_PAYLOAD_MAX >> __builtin_ctzl(element_bytes),

@@ -30,8 +30,9 @@ struct gw_gossip {
     char failure_text[GW_ERROR_TEXT_MAX];
 };
 
-/* A gw_job.step, with the handle as the job's context. */
+/* Each is a gw_job.step, with the handle as the job's context. */
 bool gw_round_step(struct gw_channel *channel);
+bool gw_pair_step(struct gw_channel *channel);
 
 /* Free the handles that are still open, after the lanes are closed. */
 void gw_gossips_close(gw_comm *comm);

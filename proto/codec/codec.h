@@ -70,6 +70,7 @@ struct gw_mix {
     size_t neighbours;  /* at least 1, in ascending rank order */
     const void *const *shards;
     const double *weights;
+    void *into; /* if not NULL, a lossless codec leaves x alone and writes the result here */
 };
 
 /* Codecs take the floating-point types only. */

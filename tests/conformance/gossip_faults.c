@@ -216,7 +216,62 @@ static void gossip_neighbour_dies_mid_round(struct rank *r)
     averaging_close(&a);
 }
 
+/* Two ranks share the mixing of a tensor this large, and lend each other the tensor itself. */
+enum {
+    PAIR_COUNT = 5 * SLOT_BYTES / 4 + 3
+};
+
+static void gossip_pair_in_every_type(struct rank *r)
+{
+    for (gw_dtype type = GW_F32; type <= GW_F16; type++) {
+        size_t count = striped(PAIR_COUNT) * 4 / gw_dtype_size(type);
+        struct averaging a =
+            averaging_open(r, "ring", "none", type, count, (r->id + type) % 3 ? POOL : HEAP);
+        averaging_round(&a, type);
+        AGREE(r, digest(0, a.x.data, a.x.bytes));
+        averaging_close(&a);
+    }
+}
+
+static void gossip_partner_closes_its_handle(struct rank *r)
+{
+    struct averaging a = averaging_open(r, "ring", "none", GW_F32, striped(PAIR_COUNT), POOL);
+    averaging_round(&a, 1);
+    if (r->id == 0)
+        sleep_seconds(0.05);
+    for (uint64_t round = 2; r->id == 1 && round < 4; round++)
+        round_without(&a, 0, round);
+    averaging_close(&a);
+    OK(gw_barrier(r->comm));
+}
+
+/* The tensor is the caller's again after the timeout, and the link has not been cut for it. */
+static void gossip_partner_comes_too_late(struct rank *r)
+{
+    struct averaging a = averaging_open(r, "ring", "none", GW_F32, striped(PAIR_COUNT), POOL);
+    averaging_fill(&a, 1);
+    MEET(r);
+    if (r->id == 0) {
+        RETURNS(gw_gossip_average(a.gossip, a.x.data), -ETIMEDOUT);
+        ERROR_NAMES_RANK(1);
+        blank(a.x.data, a.x.bytes);
+    }
+    MEET(r);
+    if (r->id == 1) {
+        OK(gw_gossip_average(a.gossip, a.x.data));
+        EQUAL(gw_gossip_lost(a.gossip, NULL, 0), 1);
+        for (size_t i = 0; i < a.count; i++)
+            CHECK(averaging_agrees(&a, 1, NOBODY, i) || averaging_agrees(&a, 1, 0, i));
+    }
+    averaging_close(&a);
+    MEET(r);
+    pass_around(r, 1, 100, 1);
+}
+
 const struct test_case gossip_fault_cases[] = {
+    CASE(gossip_pair_in_every_type, 2),
+    CASE(gossip_partner_closes_its_handle, 2),
+    CASE(gossip_partner_comes_too_late, 2, .op_timeout = 1),
     CASE(gossip_lossy_codecs_refuse_nan, 4),
     CASE(gossip_lossless_passes_nan, 2),
     CASE(gossip_open_refuses_bad_arguments, 2),

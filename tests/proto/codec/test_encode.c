@@ -129,7 +129,8 @@ static void check_every_widening(enum gw_codec_id codec, enum gw_type half)
     }
     const void *shard = halves;
     const double one = 1;
-    gw_codec_at(codec)->mix(&(struct gw_mix){GW_TYPE_F32, got, HALVES, zeros, 0, 1, &shard, &one});
+    gw_codec_at(codec)->mix(
+        &(struct gw_mix){GW_TYPE_F32, got, HALVES, zeros, 0, 1, &shard, &one, NULL});
     expect_same_bits(GW_TYPE_F32, got, expected, HALVES);
 }
 

@@ -128,7 +128,7 @@ static void none_stays_between_inputs_that_nearly_agree(void **state)
         float x = i % 2 ? low : high;
         const void *const shards[] = {&low, &high};
         gw_codec_at(GW_CODEC_NONE)
-            ->mix(&(struct gw_mix){GW_TYPE_F32, &x, 1, NULL, 1.0 / 3, 2, shards, weights});
+            ->mix(&(struct gw_mix){GW_TYPE_F32, &x, 1, NULL, 1.0 / 3, 2, shards, weights, NULL});
         assert_true(x == low || x == high);
     }
 }
@@ -142,7 +142,7 @@ static void opposite_extremes_meet_at_zero(void **state)
     assert_true(codec->encode(GW_TYPE_F32, &x, 1, own));
     assert_true(codec->encode(GW_TYPE_F32, &(float){-FLT_MAX}, 1, theirs));
     const void *shard = theirs;
-    codec->mix(&(struct gw_mix){GW_TYPE_F32, &x, 1, own, 0.5, 1, &shard, &(double){0.5}});
+    codec->mix(&(struct gw_mix){GW_TYPE_F32, &x, 1, own, 0.5, 1, &shard, &(double){0.5}, NULL});
     expect_within(x, 0, FLT_MAX * 0x1p-22);
 }
 
@@ -162,7 +162,7 @@ static void ring_round(const struct gw_codec *codec, float x[RANKS][COUNT])
         const void *const shards[] = {encoded[(rank + RANKS - 1) % RANKS],
                                       encoded[(rank + 1) % RANKS]};
         codec->mix(&(struct gw_mix){GW_TYPE_F32, x[rank], COUNT, encoded[rank], 1.0 / 3, 2, shards,
-                                    weights});
+                                    weights, NULL});
     }
 }
 

@@ -33,7 +33,8 @@ static void empty_tensors_need_no_memory(void **state)
             gw_reduce(type, reduction, NULL, nothing, 1, 0);
         for (size_t id = 0; id < GW_CODECS && gw_type_is_float(type); id++) {
             assert_true(gw_codec_at(id)->encode(type, NULL, 0, NULL));
-            gw_codec_at(id)->mix(&(struct gw_mix){type, NULL, 0, NULL, 0.5, 1, nothing, &weight});
+            gw_codec_at(id)->mix(
+                &(struct gw_mix){type, NULL, 0, NULL, 0.5, 1, nothing, &weight, NULL});
         }
     }
 }
@@ -68,7 +69,8 @@ static void run_everything(const struct sample *sample, void *x, const void *y, 
     if (codec->encode(sample->type, x, sample->count, own) &&
         codec->encode(sample->type, y, sample->count, theirs)) {
         const void *shard = theirs;
-        codec->mix(&(struct gw_mix){sample->type, x, sample->count, own, 0.7, 1, &shard, &weight});
+        codec->mix(
+            &(struct gw_mix){sample->type, x, sample->count, own, 0.7, 1, &shard, &weight, NULL});
     }
     gw_reduce(sample->type, GW_REDUCE_MEAN, out, (const void *[]){x, y, x}, 3, sample->count);
 }
