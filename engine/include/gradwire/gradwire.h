@@ -111,7 +111,7 @@ GW_API int gw_open(const gw_config *config, gw_comm **comm);
  * from gw_alloc() stays valid. NULL is ignored. After gw_split(), the rank leaves the job with the
  * last of its communicators.
  *
- * @retval -ETIMEDOUT Something that was sent may not have arrived.
+ * @retval -ETIMEDOUT A live rank may not have all that was sent. Dead ones are not waited for.
  */
 GW_API int gw_close(gw_comm *comm);
 
