@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/collective/collective.h"
+#include "engine/control/control.h"
 #include "engine/core/farewell.h"
 #include "engine/core/progress.h"
 #include "engine/gossip/gossip.h"
@@ -110,6 +111,9 @@ static int try_split(gw_comm *comm, struct ballot ours, struct ballot *all, gw_c
         if (*group)
             seat_members(*group, comm, all, ours.colour);
     } else if (*group) {
+        /* A death or a timeout can let other members through. */
+        if (error == -ECONNRESET || error == -ETIMEDOUT)
+            gw_control_abort(*group, 1, error, gw_last_error());
         gw_group_leave(*group, false);
         gw_group_free(*group);
         *group = NULL;
@@ -128,6 +132,7 @@ int gw_split(gw_comm *comm, int colour, int key, gw_comm **group)
     struct ballot *all = calloc((size_t)comm->size, sizeof *all);
     if (!all)
         return gw_fail_system(ENOMEM, "split a communicator");
+    atomic_store(&comm->world->has_split, true);
     struct ballot ours = {.colour = colour, .key = key};
     if (colour < GW_NO_GROUP)
         ours.error = gw_fail(-EINVAL, "the colour is %d; pass 0 or more, or GW_NO_GROUP", colour);

@@ -37,6 +37,7 @@ struct gw_comm {
 
     /* The rest is the world's only. A job of one rank has no control. */
     atomic_uint open_groups; /* itself included */
+    atomic_bool has_split;
     uint64_t spin;
     gw_config *settings;
     enum gw_driver_id driver;

@@ -328,7 +328,8 @@ static void watch_next_member(struct gw_circle *circle, struct gw_lane *lane)
 static bool nobody_can_send(struct gw_circle *circle, struct gw_lane *lane)
 {
     gw_circle_survey(circle, lane);
-    if (circle->context != 0 && circle->watched_after != circle->gone_count + 1)
+    if (atomic_load_explicit(&lane->comm->has_split, memory_order_relaxed) &&
+        circle->watched_after != circle->gone_count + 1)
         watch_next_member(circle, lane);
     if (circle->gone_count == 0 || circle->gone_count < circle->comm->size - 1)
         return false;

@@ -156,6 +156,16 @@ static void closed_group_wakes_those_who_wait(struct rank *r)
     use_everything(r, 1);
 }
 
+static void closed_parent_wakes_those_who_wait(struct rank *r)
+{
+    struct rank member = split(r, 0, 0);
+    if (r->id == 0)
+        RETURNS(gw_recv(r->comm, GW_ANY_PEER, 4, NULL, 0, NULL), -ECONNRESET);
+    rank_close(r);
+    MEET(r);
+    OK(gw_close(member.comm));
+}
+
 /* What nobody will receive must not stay in the budget, which all communicators share. */
 static void closed_group_returns_its_budget(struct rank *r)
 {
@@ -202,6 +212,7 @@ const struct test_case group_cases[] = {
     CASE(split_outlives_its_parent, 4),
     CASE(split_with_a_bad_colour, 3),
     CASE(closed_group_wakes_those_who_wait, 8),
+    CASE(closed_parent_wakes_those_who_wait, 8),
     CASE(closed_group_returns_its_budget, 2),
     CASE(killed_outside_the_group, 4, .flags = SIGNALLED),
     END_OF_CASES,
