@@ -137,6 +137,7 @@ int gw_verbs_choose_endpoint(const struct gw_verbs_port *port,
                                                  : " at GW_VERBS_PKEY_INDEX; unset it");
 
     *endpoint = (struct gw_verbs_endpoint){
+        .address.message_max = port->attr.max_msg_sz,
         .address.lid = port->attr.lid,
         .address.pkey = port->pkeys[pkey],
         .address.link_layer =

@@ -26,6 +26,7 @@ struct gw_verbs_port {
 /* What the other end of a link needs to know of a port. */
 struct gw_verbs_address {
     uint8_t gid[16];
+    uint32_t message_max;
     uint16_t lid;
     uint16_t pkey;
     uint8_t link_layer;

@@ -5,14 +5,11 @@
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "drivers/verbs/survey.h"
-
-#define RETRY_REGISTRATION_NS 1000000000U
 
 /* Describes the limit on locked memory with its remedy, if there is one that binds this process. */
 static bool memlock_is_limited(struct gw_reason *advice)
@@ -90,14 +87,6 @@ void gw_verbs_disown_fd(const struct gw_verbs_device *device, int *fd)
     *fd = copy;
 }
 
-/* Before Linux 5.12 a fork could move the private pages of a queue away from under the NIC. */
-static void prepare_for_fork(const struct gw_device_config *config)
-{
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0)
-        config->log(GW_LOG_WARN, "verbs: the process used RDMA before gradwire did, so on this "
-                                 "kernel it must not fork; set RDMAV_FORK_SAFE=1 if it does");
-}
-
 static int fit_to_limits(struct gw_verbs_device *device, struct gw_reason *why)
 {
     struct ibv_device_attr limits;
@@ -124,14 +113,14 @@ int gw_verbs_device_open(const struct gw_device_config *config, struct gw_device
         return gw_explain(why, -ENOMEM, "out of memory while opening the RDMA device");
     device->config = config;
     device->options = gw_verbs_read_options(config);
-    prepare_for_fork(config);
+    gw_verbs_prepare_for_fork(config);
     int error = gw_verbs_open_best(&device->options, &device->context, &device->port, why);
     if (!device->context) {
         free(device);
         return error;
     }
     device->name = ibv_get_device_name(device->context->device);
-    pthread_mutex_init(&device->registering, NULL);
+    pthread_mutex_init(&device->memory.lock, NULL);
     config->own_fd(device->context->cmd_fd);
     gw_verbs_own_fd(device, device->context->async_fd);
 
@@ -155,54 +144,20 @@ int gw_verbs_device_open(const struct gw_device_config *config, struct gw_device
 void gw_verbs_device_close(struct gw_device *handle)
 {
     struct gw_verbs_device *device = (struct gw_verbs_device *)handle;
-    for (size_t i = 0; i < GW_REGIONS_MAX; i++)
-        if (device->regions[i])
-            ibv_dereg_mr(device->regions[i]);
+    for (uint32_t i = 0; i < GW_REGIONS_MAX; i++)
+        gw_verbs_deregister(device, i);
     if (device->pd)
         ibv_dealloc_pd(device->pd);
     gw_verbs_disown_fd(device, &device->context->async_fd);
     gw_verbs_disown_fd(device, &device->context->cmd_fd);
     ibv_close_device(device->context);
-    pthread_mutex_destroy(&device->registering);
+    pthread_mutex_destroy(&device->memory.lock);
     free(device);
 }
 
-/* Peers get no rights. Relaxed ordering is safe, since nothing is read before its completion. */
-static struct ibv_mr *pin(struct gw_verbs_device *device, const struct gw_region *region)
+void gw_verbs_forget(struct gw_device *handle, const struct gw_region *region)
 {
-    struct ibv_mr *mr = ibv_reg_mr(device->pd, region->base, region->bytes,
-                                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING);
-    /* Fork support hides the range from children. Shared pages never move, so they may see it. */
-    if (mr && ibv_is_fork_initialized() == IBV_FORK_ENABLED)
-        madvise(region->base, region->bytes, MADV_DOFORK);
-    return mr;
-}
-
-struct ibv_mr *gw_verbs_register(struct gw_verbs_device *device, const struct gw_region *region,
-                                 struct gw_reason *why)
-{
-    uint32_t index = region->index;
-    pthread_mutex_lock(&device->registering);
-    bool refused_before = device->refusal[index] != 0;
-    struct ibv_mr *mr = atomic_load_explicit(&device->regions[index], memory_order_relaxed);
-    if (!mr && (why || gw_now() >= device->retry_at[index])) {
-        mr = pin(device, region);
-        device->refusal[index] = mr ? 0 : errno ? errno : EIO;
-        device->retry_at[index] = gw_now() + RETRY_REGISTRATION_NS;
-        atomic_store_explicit(&device->regions[index], mr, memory_order_release);
-    }
-    int error = device->refusal[index];
-    pthread_mutex_unlock(&device->registering);
-    if (mr || (refused_before && !why))
-        return mr;
-
-    struct gw_reason what, warning;
-    gw_explain(&what, 0, "register %zu KiB more", region->bytes / 1024);
-    gw_verbs_refused(device, what.text, error, why ? why : &warning);
-    if (!why)
-        device->config->log(GW_LOG_WARN, "verbs: copying instead, which is slow, since %s",
-                            warning.text);
-    return NULL;
+    gw_verbs_deregister((struct gw_verbs_device *)handle, region->index);
 }
 
 static void take_event(struct gw_verbs_device *device, const struct ibv_async_event *event)

@@ -2,10 +2,8 @@
 #ifndef GW_DRIVERS_VERBS_DEVICE_H
 #define GW_DRIVERS_VERBS_DEVICE_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-
 #include "drivers/verbs/choose.h"
+#include "drivers/verbs/memory.h"
 
 /* The context pointer of each queue pair and completion queue: its fatal event, or NULL. */
 typedef _Atomic(const char *) gw_verbs_fault;
@@ -20,27 +18,23 @@ struct gw_verbs_device {
     uint32_t cq_entries_max;
     int vectors;
     gw_verbs_fault fault;
-
-    pthread_mutex_t registering; /* guards the two fields below and stores to `regions` */
-    uint64_t retry_at[GW_REGIONS_MAX];
-    int refusal[GW_REGIONS_MAX];
-    _Atomic(struct ibv_mr *) regions[GW_REGIONS_MAX];
+    struct gw_verbs_memory memory;
 };
 
 int gw_verbs_check(const struct gw_device_config *config, struct gw_reason *detail);
 int gw_verbs_device_open(const struct gw_device_config *config, struct gw_device **opened,
                          struct gw_reason *why);
 void gw_verbs_device_close(struct gw_device *handle);
+void gw_verbs_forget(struct gw_device *handle, const struct gw_region *region);
 
-/* Any lane. NULL if the region cannot be registered; `why` may be NULL, for a warning instead. */
-struct ibv_mr *gw_verbs_register(struct gw_verbs_device *device, const struct gw_region *region,
-                                 struct gw_reason *why);
-
+/* As gw_verbs_register, with no lock for a region that is known. */
 static inline struct ibv_mr *gw_verbs_mr(struct gw_verbs_device *device,
-                                         const struct gw_region *region, struct gw_reason *why)
+                                         const struct gw_region *region,
+                                         enum gw_verbs_rights rights, struct gw_reason *why)
 {
-    struct ibv_mr *mr = atomic_load_explicit(&device->regions[region->index], memory_order_acquire);
-    return mr ? mr : gw_verbs_register(device, region, why);
+    struct ibv_mr *mr =
+        atomic_load_explicit(&device->memory.pins[region->index][rights].mr, memory_order_acquire);
+    return mr ? mr : gw_verbs_register(device, region, rights, why);
 }
 
 /* Any lane. Takes the waiting events, and leaves the fatal ones in their object's fault. */

@@ -50,7 +50,7 @@ static int initialise_qp(struct gw_verbs_link *link, struct gw_reason *why)
         .qp_state = IBV_QPS_INIT,
         .pkey_index = link->local.pkey_index,
         .port_num = link->local.port,
-        .qp_access_flags = 0, /* the peer may send, and neither read nor write */
+        .qp_access_flags = IBV_ACCESS_REMOTE_WRITE, /* of exposed regions; it may read nothing */
     };
     int error = ibv_modify_qp(link->qp, &attr,
                               IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -253,7 +253,7 @@ void gw_verbs_link_close(struct gw_link *handle)
     link->state = GW_VERBS_BROKEN;
     bool destroyed = !link->qp || destroy_qp(link);
     unlist(link);
-    gw_verbs_retire(link, link->tx.accepted);
+    gw_verbs_retire_all(link);
     if (!destroyed) {
         /* A failed device may still name the link and write its buffers, so both must stay. */
         link->is_marked = true;

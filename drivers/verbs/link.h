@@ -31,6 +31,22 @@ struct gw_verbs_receive {
     uint32_t bytes, immediate;
 };
 
+/* What a gw_target holds. */
+struct gw_verbs_target {
+    uint64_t address, bytes;
+    uint32_t rkey, unused;
+};
+
+/* What is left of a frame with a target: RDMA writes for its payload, then a send of its header. */
+struct gw_verbs_placement {
+    void *loan; /* NULL when there is no such frame */
+    const struct ibv_mr *mr; /* NULL if the payload must be copied */
+    const uint8_t *payload;
+    uint64_t address;
+    uint32_t bytes, rkey;
+    uint8_t header[GW_HEADER_BYTES];
+};
+
 /* Counts since the link opened, each at most the one before. A count modulo depth is a slot. */
 struct gw_verbs_sender {
     uint64_t accepted, posted, signalled, reaped, acknowledged, retired;
@@ -43,6 +59,7 @@ struct gw_verbs_sender {
     struct gw_verbs_buffer staging;
     uint64_t staged, staged_when_signalled, unstaged;
 
+    struct gw_verbs_placement placement; /* later frames wait for it */
     struct gw_verbs_send *slots;
 };
 
@@ -101,12 +118,17 @@ void gw_verbs_link_close(struct gw_link *handle);
 /* send.c */
 int gw_verbs_send(struct gw_link *handle, const struct gw_tx *frame);
 bool gw_verbs_flush(struct gw_queue *handle);
+void gw_verbs_go_on_placing(struct gw_verbs_link *link);
 void gw_verbs_send_credits_if_due(struct gw_verbs_link *link);
 /* Free the slots of the sends before number `end`, and return their loans. */
 void gw_verbs_retire(struct gw_verbs_link *link, uint64_t end);
+/* Once DMA has stopped. */
+void gw_verbs_retire_all(struct gw_verbs_link *link);
 
 /* receive.c */
 bool gw_verbs_release(struct gw_link *handle, uintptr_t hold);
+bool gw_verbs_expose(struct gw_link *handle, const struct gw_region *region, void *start,
+                     size_t bytes, struct gw_target *target);
 /* Fill up to `count` receives; on failure the ones that were filled stay. */
 int gw_verbs_widen(struct gw_verbs_link *link, uint32_t count, struct gw_reason *why);
 int gw_verbs_post_receives(struct gw_verbs_link *link, struct gw_reason *why);

@@ -8,6 +8,7 @@ if ibverbs_dep.found()
         'device.c',
         'failure.c',
         'link.c',
+        'memory.c',
         'module.c',
         'options.c',
         'path.c',

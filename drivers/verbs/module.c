@@ -20,6 +20,8 @@ const struct gw_driver *gw_module_driver(void)
         .link_close = gw_verbs_link_close,
         .queue_close = gw_verbs_queue_close,
         .device_close = gw_verbs_device_close,
+        .expose = gw_verbs_expose,
+        .forget = gw_verbs_forget,
     };
     return &driver;
 }

@@ -15,6 +15,7 @@ static bool is_sound(const struct gw_verbs_note *note)
         return note->credits >= GW_VERBS_DEPTH_MIN && note->credits <= GW_VERBS_DEPTH_MAX;
     return note->qp_number <= GW_VERBS_24_BITS && note->first_psn <= GW_VERBS_24_BITS &&
            address->mtu >= IBV_MTU_256 && address->mtu <= IBV_MTU_4096 &&
+           address->message_max >= GW_HEADER_BYTES + GW_PAYLOAD_MAX &&
            address->gid_type <= IBV_GID_TYPE_ROCE_V2 &&
            (address->link_layer == IBV_LINK_LAYER_INFINIBAND ||
             address->link_layer == IBV_LINK_LAYER_ETHERNET);

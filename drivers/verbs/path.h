@@ -10,7 +10,7 @@ enum gw_verbs_note_kind {
 };
 
 enum {
-    GW_VERBS_VERSION = 1,
+    GW_VERBS_VERSION = 2,
     GW_VERBS_24_BITS = 0xffffff,
 };
 
@@ -23,7 +23,7 @@ struct gw_verbs_note {
     struct gw_verbs_address address;
 };
 
-static_assert(sizeof(struct gw_verbs_note) == 36, "the note has no padding");
+static_assert(sizeof(struct gw_verbs_note) == 40, "the note has no padding");
 
 int gw_verbs_parse_note(const struct gw_note *note, enum gw_verbs_note_kind expected,
                         struct gw_verbs_note *parsed, struct gw_reason *why);

@@ -95,7 +95,7 @@ int gw_verbs_take_buffer(struct gw_verbs_queue *queue, struct gw_verbs_buffer *t
             gw_explain(why, 0, "out of memory for the buffers of a verbs link");
         return -ENOMEM;
     }
-    struct ibv_mr *mr = gw_verbs_mr(queue->device, buffer->region, why);
+    struct ibv_mr *mr = gw_verbs_mr(queue->device, buffer->region, GW_VERBS_LOCAL, why);
     if (!mr) {
         queue->host->give_buffer(queue->lane, buffer);
         return -ENOMEM;
@@ -160,6 +160,7 @@ static void serve(struct gw_verbs_link *link)
         return;
     gw_verbs_retire(link, link->tx.acknowledged);
     gw_verbs_deliver(link);
+    gw_verbs_go_on_placing(link);
     gw_verbs_send_credits_if_due(link);
     if (link->state == GW_VERBS_FAILED)
         gw_verbs_report_failure(link);

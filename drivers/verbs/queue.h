@@ -32,6 +32,7 @@ struct gw_verbs_queue {
     struct gw_verbs_link *unposted; /* links that flush must serve */
     struct gw_verbs_link *links;
     struct gw_verbs_buffer spare; /* stands in for the next buffer that the engine keeps */
+    uint32_t placing;             /* links with a placement under way */
     uint32_t idle_polls;
     uint64_t events_due;
     uint32_t inline_bytes; /* what to ask for; shrinks until the device agrees */

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "drivers/verbs/link.h"
 
 enum {
@@ -117,5 +119,18 @@ bool gw_verbs_release(struct gw_link *handle, uintptr_t hold)
 {
     const struct gw_verbs_queue *queue = ((struct gw_verbs_link *)handle)->queue;
     queue->host->give_buffer(queue->lane, (struct gw_buffer *)hold);
+    return true;
+}
+
+bool gw_verbs_expose(struct gw_link *handle, const struct gw_region *region, void *start,
+                     size_t bytes, struct gw_target *target)
+{
+    struct gw_verbs_device *device = ((struct gw_verbs_link *)handle)->queue->device;
+    const struct ibv_mr *mr = gw_verbs_mr(device, region, GW_VERBS_EXPOSED, NULL);
+    if (!mr)
+        return false;
+    struct gw_verbs_target words = {.address = (uintptr_t)start, .bytes = bytes, .rkey = mr->rkey};
+    static_assert(sizeof words == sizeof *target, "a target has room for these words");
+    memcpy(target, &words, sizeof words);
     return true;
 }

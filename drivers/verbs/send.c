@@ -9,6 +9,7 @@ enum {
     RESERVED_CREDITS = 1,
     CACHE_LINE = 64,
     STAGING_BYTES = GW_BUFFER_HEADROOM + GW_PAYLOAD_MAX,
+    COPIED_WRITE_BYTES = GW_PAYLOAD_MAX / 4, /* so that copying overlaps with the wire */
 };
 
 static struct gw_verbs_send *slot_of(const struct gw_verbs_link *link, uint64_t number)
@@ -19,6 +20,12 @@ static struct gw_verbs_send *slot_of(const struct gw_verbs_link *link, uint64_t 
 static bool has_free_slot(const struct gw_verbs_link *link)
 {
     return link->tx.accepted - link->tx.retired < link->depth;
+}
+
+static bool has_room_for_frame(const struct gw_verbs_link *link)
+{
+    return link->state == GW_VERBS_CONNECTED && link->tx.credits > RESERVED_CREDITS &&
+           has_free_slot(link);
 }
 
 /* A completion frees all slots before it too. Ask for one when it matters, and not otherwise. */
@@ -58,8 +65,7 @@ static void post(struct gw_verbs_link *link)
     }
 }
 
-/* Spend a slot and a credit on a send that so far carries only the credits owed. */
-static struct gw_verbs_send *accept_send(struct gw_verbs_link *link, uint32_t flags)
+static struct gw_verbs_send *take_slot(struct gw_verbs_link *link, enum ibv_wr_opcode opcode)
 {
     struct gw_verbs_sender *tx = &link->tx;
     struct gw_verbs_send *send = slot_of(link, tx->accepted);
@@ -71,11 +77,18 @@ static struct gw_verbs_send *accept_send(struct gw_verbs_link *link, uint32_t fl
     send->request.next = &slot_of(link, tx->accepted)->request;
     send->request.sg_list = send->parts;
     send->request.num_sge = 0;
-    send->request.opcode = IBV_WR_SEND_WITH_IMM;
+    send->request.opcode = opcode;
     send->request.send_flags = 0;
+    return send;
+}
+
+/* Spend a slot and a credit on a send that so far carries only the credits owed. */
+static struct gw_verbs_send *accept_send(struct gw_verbs_link *link, uint32_t flags)
+{
+    struct gw_verbs_send *send = take_slot(link, IBV_WR_SEND_WITH_IMM);
     send->request.imm_data = htobe32(link->rx.owed | flags);
     link->rx.owed = 0;
-    tx->credits--;
+    link->tx.credits--;
     return send;
 }
 
@@ -130,16 +143,11 @@ static void post_soon(struct gw_verbs_link *link)
     }
 }
 
-int gw_verbs_send(struct gw_link *handle, const struct gw_tx *frame)
+/* The payload is read in place through `mr`, or copied if that is NULL. */
+static int send_frame(struct gw_verbs_link *link, const struct gw_tx *frame,
+                      const struct ibv_mr *mr)
 {
-    struct gw_verbs_link *link = (struct gw_verbs_link *)handle;
     struct gw_verbs_sender *tx = &link->tx;
-    if (link->state != GW_VERBS_CONNECTED || tx->credits <= RESERVED_CREDITS ||
-        !has_free_slot(link))
-        return -EAGAIN;
-
-    /* A lent payload is copied only if its region cannot be registered. */
-    struct ibv_mr *mr = frame->loan ? gw_verbs_mr(link->queue->device, frame->region, NULL) : NULL;
     uint32_t copied = mr ? 0 : frame->bytes;
     uint8_t *staged = stage(tx, GW_HEADER_BYTES + copied);
     if (!staged)
@@ -164,6 +172,88 @@ int gw_verbs_send(struct gw_link *handle, const struct gw_tx *frame)
     return 0;
 }
 
+static uint32_t smaller(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+/* A write takes a slot, but no receive of the peer and so no credit. */
+static int write_next_piece(struct gw_verbs_link *link)
+{
+    struct gw_verbs_sender *tx = &link->tx;
+    struct gw_verbs_placement *rest = &tx->placement;
+    struct ibv_sge part;
+    if (rest->mr) {
+        uint32_t most = smaller(link->local.address.message_max, link->remote.message_max);
+        part = (struct ibv_sge){(uintptr_t)rest->payload, smaller(rest->bytes, most), rest->mr->lkey};
+    } else {
+        uint32_t bytes = smaller(rest->bytes, COPIED_WRITE_BYTES);
+        uint8_t *staged = stage(tx, bytes);
+        if (!staged)
+            return wait_for_staging(link);
+        memcpy(staged, rest->payload, bytes);
+        part = (struct ibv_sge){(uintptr_t)staged, bytes, tx->staging.lkey};
+    }
+    struct gw_verbs_send *write = take_slot(link, IBV_WR_RDMA_WRITE);
+    write->parts[write->request.num_sge++] = part;
+    write->request.wr.rdma.remote_addr = rest->address;
+    write->request.wr.rdma.rkey = rest->rkey;
+    rest->payload += part.length;
+    rest->address += part.length;
+    rest->bytes -= part.length;
+    tx->unposted_bytes += part.length;
+    return 0;
+}
+
+/* The header's completion, at either end, vouches for the writes before it on the queue pair. */
+void gw_verbs_go_on_placing(struct gw_verbs_link *link)
+{
+    struct gw_verbs_placement *rest = &link->tx.placement;
+    if (!rest->loan)
+        return;
+    while (rest->bytes > 0 && has_room_for_frame(link))
+        if (write_next_piece(link) != 0)
+            return;
+    if (!has_room_for_frame(link)) {
+        post(link);
+    } else if (!send_frame(link, &(struct gw_tx){.header = rest->header, .loan = rest->loan}, NULL)) {
+        rest->loan = NULL;
+        link->queue->placing--;
+    }
+}
+
+static int place(struct gw_verbs_link *link, const struct gw_tx *frame, const struct ibv_mr *mr)
+{
+    struct gw_verbs_target target;
+    memcpy(&target, frame->target, sizeof target);
+    if (frame->target_offset > target.bytes || frame->bytes > target.bytes - frame->target_offset) {
+        gw_verbs_fail(link, "the peer exposed less memory than it asked to have written; run one "
+                            "version of gradwire on all ranks");
+        return -EAGAIN;
+    }
+    link->tx.placement = (struct gw_verbs_placement){.loan = frame->loan,
+                                                     .mr = mr,
+                                                     .payload = frame->payload,
+                                                     .address = target.address + frame->target_offset,
+                                                     .bytes = frame->bytes,
+                                                     .rkey = target.rkey};
+    memcpy(link->tx.placement.header, frame->header, GW_HEADER_BYTES);
+    link->queue->placing++;
+    gw_verbs_go_on_placing(link);
+    return 0;
+}
+
+int gw_verbs_send(struct gw_link *handle, const struct gw_tx *frame)
+{
+    struct gw_verbs_link *link = (struct gw_verbs_link *)handle;
+    if (link->tx.placement.loan || !has_room_for_frame(link))
+        return -EAGAIN;
+    /* A lent payload is copied only if its region cannot be registered. */
+    const struct ibv_mr *mr =
+        frame->loan ? gw_verbs_mr(link->queue->device, frame->region, GW_VERBS_LOCAL, NULL) : NULL;
+    return frame->target ? place(link, frame, mr) : send_frame(link, frame, mr);
+}
+
 bool gw_verbs_flush(struct gw_queue *handle)
 {
     struct gw_verbs_queue *queue = (struct gw_verbs_queue *)handle;
@@ -173,8 +263,8 @@ bool gw_verbs_flush(struct gw_queue *handle)
         link->is_unposted = false;
         post(link);
     }
-    /* A frame is accepted only with a credit, so the NIC needs no more help to send it. */
-    return false;
+    /* Any other frame is accepted only with a credit, so the NIC needs no more help to send it. */
+    return queue->placing > 0;
 }
 
 void gw_verbs_retire(struct gw_verbs_link *link, uint64_t end)
@@ -185,5 +275,14 @@ void gw_verbs_retire(struct gw_verbs_link *link, uint64_t end)
         tx->unstaged = send->staging_end;
         if (send->loan)
             link->queue->host->returned(link->peer, send->loan);
+    }
+}
+
+void gw_verbs_retire_all(struct gw_verbs_link *link)
+{
+    gw_verbs_retire(link, link->tx.accepted);
+    if (link->tx.placement.loan) {
+        link->queue->placing--;
+        link->queue->host->returned(link->peer, link->tx.placement.loan);
     }
 }

@@ -259,7 +259,7 @@ struct end *host_connect(unsigned index)
 int end_try_send(struct end *end, uint32_t bytes, bool lend)
 {
     struct gw_header header = {.sequence = end->sent, .offset = bytes};
-    struct gw_tx frame = {&header, end_payload(end, end->sent), bytes, NULL, NULL};
+    struct gw_tx frame = {.header = &header, .payload = end_payload(end, end->sent), .bytes = bytes};
     uint8_t copy[GW_COPY_MAX];
     if (lend) {
         frame.loan = (void *)(uintptr_t)(end->lent + 1);

@@ -181,7 +181,7 @@ static void a_running_link_outlives_the_memlock_limit(void **state)
         end_send(end, i % 3 ? GW_PAYLOAD_MAX : 10, i % 3);
     end_settle(end);
     assert_true(end->other->without_hold > 0);
-    /* Once for the sender's payloads, and once for the receiver's next buffers. */
+    /* Once on each side: for the sender's payloads, and for the receiver's next buffers. */
     assert_int_equal(host_warnings, 2);
     assert_says(host_warning.text, "ulimit -l unlimited");
 }
