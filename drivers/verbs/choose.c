@@ -91,9 +91,9 @@ static bool is_infiniband(const struct gw_verbs_port *port)
 static const char *obstacle(const struct gw_verbs_port *port)
 {
     if (port->transport == IBV_TRANSPORT_IWARP)
-        return "is iWARP; switch the NIC to RoCE, or set GW_DRIVER=udp";
+        return "is iWARP; switch the NIC to RoCE, or set GW_DRIVER=tcp";
     if (port->transport != IBV_TRANSPORT_IB)
-        return "has no reliable connections (as on EFA); set GW_DRIVER=dpdk or udp";
+        return "has no reliable connections (as on EFA); set GW_DRIVER=dpdk or tcp";
     if (is_infiniband(port) &&
         (port->attr.state == IBV_PORT_INIT || port->attr.state == IBV_PORT_ARMED))
         return "waits for a subnet manager; start opensm on one host of the fabric";
@@ -177,11 +177,13 @@ static bool is_better(const struct gw_verbs_port *port, const struct gw_verbs_po
     uint64_t own = merit(port, options), other = merit(than, options);
     if (own != other)
         return own > other;
+    if (port->distance != than->distance)
+        return port->distance < than->distance;
     int order = strverscmp(port->device, than->device);
     return order ? order < 0 : port->number < than->number;
 }
 
-static void append(struct gw_reason *list, const char *separator, const char *item)
+void gw_verbs_append(struct gw_reason *list, const char *separator, const char *item)
 {
     size_t used = strlen(list->text);
     snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? separator : "", item);
@@ -192,7 +194,7 @@ static int explain_no_match(const struct gw_verbs_port *ports, size_t count, str
     struct gw_reason present = {""}, one;
     for (size_t i = 0; i < count; i++) {
         gw_explain(&one, 0, "%s port %u", ports[i].device, ports[i].number);
-        append(&present, ", ", one.text);
+        gw_verbs_append(&present, ", ", one.text);
     }
     return gw_explain(why, -ENODEV,
                       "no RDMA port matches GW_VERBS_DEVICE and GW_VERBS_PORT; this host has %s",
@@ -211,7 +213,7 @@ int gw_verbs_choose_port(const struct gw_verbs_port *ports, size_t count,
         struct gw_verbs_endpoint endpoint;
         int error = gw_verbs_choose_endpoint(&ports[i], options, NULL, &endpoint, &problem);
         if (error) {
-            append(&problems, ". ", problem.text);
+            gw_verbs_append(&problems, ". ", problem.text);
             first_error = first_error ? first_error : error;
         } else if (best < 0 || is_better(&ports[i], &ports[best], options)) {
             best = i;

@@ -16,6 +16,7 @@ struct gw_verbs_port {
     uint8_t number;
     enum ibv_transport_type transport;
     bool software;
+    uint8_t distance; /* from the rank's NUMA node */
     struct ibv_port_attr attr;
     struct ibv_gid_entry *gids; /* the entries in use, so the position is not the index */
     size_t gid_count;
@@ -55,6 +56,7 @@ int gw_verbs_choose_endpoint(const struct gw_verbs_port *port,
 int gw_verbs_choose_port(const struct gw_verbs_port *ports, size_t count,
                          const struct gw_verbs_options *options, struct gw_reason *why);
 
+void gw_verbs_append(struct gw_reason *list, const char *separator, const char *item);
 unsigned gw_verbs_port_mbps(const struct ibv_port_attr *attr);
 bool gw_verbs_gid_is_ipv4(const uint8_t *gid);
 

@@ -11,8 +11,7 @@
 
 #include "drivers/verbs/survey.h"
 
-/* Describes the limit on locked memory with its remedy, if there is one that binds this process. */
-static bool memlock_is_limited(struct gw_reason *advice)
+bool gw_verbs_memlock_is_limited(struct gw_reason *advice)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct rights[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -34,7 +33,7 @@ int gw_verbs_refused(const struct gw_verbs_device *device, const char *what, int
     error = error ? error : EIO;
     /* Inside a user namespace the capability does not count, so here any limit is named. */
     if (error == ENOMEM || error == EPERM)
-        memlock_is_limited(&advice);
+        gw_verbs_memlock_is_limited(&advice);
     else
         gw_explain(&advice, 0, "%s", error == EMFILE ? "raise `ulimit -n`" : "see `dmesg`");
     return gw_explain(why, -error, "%s cannot %s (%s): %s", device->name, what, strerror(error),
@@ -49,26 +48,23 @@ static int describe(struct ibv_context *context, uint8_t port,
     if (error)
         return error;
     struct ibv_port_attr attr = {0};
-    struct gw_reason speed = {"in software"}, memlock;
+    struct gw_reason speed = {"in software"};
     if (!gw_verbs_is_software(context->device) && ibv_query_port(context, port, &attr) == 0)
         gw_explain(&speed, 0, "%g Gbit/s", gw_verbs_port_mbps(&attr) / 1000.0);
-    bool limited = memlock_is_limited(&memlock);
-    return gw_explain(detail, 0, "%s port %u, %s, GID index %u, MTU %d, %s%s%s",
+    return gw_explain(detail, 0, "%s port %u, %s, GID index %u, MTU %d, %s",
                       ibv_get_device_name(context->device), port,
                       gw_verbs_address_text(&endpoint.address).text, endpoint.gid_index,
-                      gw_verbs_mtu_bytes(endpoint.address.mtu), speed.text, limited ? "; " : "",
-                      limited ? memlock.text : "");
+                      gw_verbs_mtu_bytes(endpoint.address.mtu), speed.text);
 }
 
-int gw_verbs_check(const struct gw_device_config *config, struct gw_reason *detail)
+int gw_verbs_describe_best(const struct gw_verbs_options *options, struct gw_reason *detail)
 {
-    struct gw_verbs_options options = gw_verbs_read_options(config);
     struct ibv_context *context;
     uint8_t port;
-    int error = gw_verbs_open_best(&options, &context, &port, detail);
+    int error = gw_verbs_open_best(options, &context, &port, detail);
     if (error)
         return error;
-    error = describe(context, port, &options, detail);
+    error = describe(context, port, options, detail);
     ibv_close_device(context);
     return error;
 }
@@ -105,14 +101,14 @@ static int fit_to_limits(struct gw_verbs_device *device, struct gw_reason *why)
     return 0;
 }
 
-int gw_verbs_device_open(const struct gw_device_config *config, struct gw_device **opened,
+int gw_verbs_device_open(const struct gw_device_config *config, const struct gw_verbs_options *options, struct gw_verbs_device **opened,
                          struct gw_reason *why)
 {
     struct gw_verbs_device *device = calloc(1, sizeof *device);
     if (!device)
         return gw_explain(why, -ENOMEM, "out of memory while opening the RDMA device");
     device->config = config;
-    device->options = gw_verbs_read_options(config);
+    device->options = *options;
     gw_verbs_prepare_for_fork(config);
     int error = gw_verbs_open_best(&device->options, &device->context, &device->port, why);
     if (!device->context) {
@@ -131,19 +127,18 @@ int gw_verbs_device_open(const struct gw_device_config *config, struct gw_device
             error = gw_verbs_refused(device, "make a protection domain", errno, why);
     }
     if (error) {
-        gw_verbs_device_close((struct gw_device *)device);
+        gw_verbs_device_close(device);
         return error;
     }
     struct gw_reason detail;
     describe(device->context, device->port, &device->options, &detail);
     config->log(GW_LOG_INFO, "verbs: %s", detail.text);
-    *opened = (struct gw_device *)device;
+    *opened = device;
     return 0;
 }
 
-void gw_verbs_device_close(struct gw_device *handle)
+void gw_verbs_device_close(struct gw_verbs_device *device)
 {
-    struct gw_verbs_device *device = (struct gw_verbs_device *)handle;
     for (uint32_t i = 0; i < GW_REGIONS_MAX; i++)
         gw_verbs_deregister(device, i);
     if (device->pd)
@@ -153,11 +148,6 @@ void gw_verbs_device_close(struct gw_device *handle)
     ibv_close_device(device->context);
     pthread_mutex_destroy(&device->memory.lock);
     free(device);
-}
-
-void gw_verbs_forget(struct gw_device *handle, const struct gw_region *region)
-{
-    gw_verbs_deregister((struct gw_verbs_device *)handle, region->index);
 }
 
 static void take_event(struct gw_verbs_device *device, const struct ibv_async_event *event)

@@ -21,11 +21,12 @@ struct gw_verbs_device {
     struct gw_verbs_memory memory;
 };
 
-int gw_verbs_check(const struct gw_device_config *config, struct gw_reason *detail);
-int gw_verbs_device_open(const struct gw_device_config *config, struct gw_device **opened,
+/* Describe the port that gw_verbs_device_open would choose. */
+int gw_verbs_describe_best(const struct gw_verbs_options *options, struct gw_reason *detail);
+int gw_verbs_device_open(const struct gw_device_config *config,
+                         const struct gw_verbs_options *options, struct gw_verbs_device **opened,
                          struct gw_reason *why);
-void gw_verbs_device_close(struct gw_device *handle);
-void gw_verbs_forget(struct gw_device *handle, const struct gw_region *region);
+void gw_verbs_device_close(struct gw_verbs_device *device);
 
 /* As gw_verbs_register, with no lock for a region that is known. */
 static inline struct ibv_mr *gw_verbs_mr(struct gw_verbs_device *device,
@@ -39,6 +40,9 @@ static inline struct ibv_mr *gw_verbs_mr(struct gw_verbs_device *device,
 
 /* Any lane. Takes the waiting events, and leaves the fatal ones in their object's fault. */
 void gw_verbs_take_events(struct gw_verbs_device *device);
+
+/* Describes the limit on locked memory with its remedy, and says if it binds this process. */
+bool gw_verbs_memlock_is_limited(struct gw_reason *advice);
 
 /* Explain that the device refused to `what` with errno `error`, often for want of locked memory. */
 int gw_verbs_refused(const struct gw_verbs_device *device, const char *what, int error,

@@ -1,5 +1,6 @@
 /* The RDMA verbs driver. See docs/verbs.md. */
 #include "drivers/verbs/link.h"
+#include "drivers/verbs/rails.h"
 
 const struct gw_driver *gw_module_driver(void)
 {
@@ -13,13 +14,13 @@ const struct gw_driver *gw_module_driver(void)
         .arm = gw_verbs_arm,
         .disarm = gw_verbs_disarm,
         .check = gw_verbs_check,
-        .device_open = gw_verbs_device_open,
+        .device_open = gw_verbs_rails_open,
         .queue_open = gw_verbs_queue_open,
         .link_open = gw_verbs_link_open,
         .hear = gw_verbs_hear,
         .link_close = gw_verbs_link_close,
         .queue_close = gw_verbs_queue_close,
-        .device_close = gw_verbs_device_close,
+        .device_close = gw_verbs_rails_close,
         .expose = gw_verbs_expose,
         .forget = gw_verbs_forget,
     };

@@ -31,6 +31,7 @@ struct gw_verbs_options gw_verbs_read_options(const struct gw_device_config *con
         .gid_index = number(config, "GW_VERBS_GID_INDEX"),
         .pkey_index = number(config, "GW_VERBS_PKEY_INDEX"),
         .mtu = number(config, "GW_VERBS_MTU"),
+        .node = GW_VERBS_AUTO,
         .service_level = number(config, "GW_VERBS_SERVICE_LEVEL"),
         .traffic_class = number(config, "GW_VERBS_TRAFFIC_CLASS"),
         .ack_timeout =

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "drivers/verbs/link.h"
+#include "drivers/verbs/rails.h"
 
 enum {
     BURST = 32,
@@ -18,7 +19,7 @@ enum {
 int gw_verbs_queue_open(struct gw_device *handle, unsigned index, const struct gw_host *host,
                         void *lane, struct gw_queue **opened, struct gw_reason *why)
 {
-    struct gw_verbs_device *device = (struct gw_verbs_device *)handle;
+    struct gw_verbs_device *device = gw_verbs_device_of_lane(handle, index);
     struct gw_verbs_queue *queue = calloc(1, sizeof *queue);
     if (!queue)
         return gw_explain(why, -ENOMEM, "out of memory while opening a verbs queue");

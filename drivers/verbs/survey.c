@@ -8,7 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "drivers/verbs/numa.h"
+
 struct survey {
+    int node;
     struct gw_verbs_port *ports;
     size_t count;
 };
@@ -110,7 +113,8 @@ static int add_port(struct survey *survey, struct ibv_context *context, uint8_t 
     if (error)
         free(ports[survey->count].gids);
     else
-        survey->count++;
+        ports[survey->count++].distance =
+            gw_verbs_distance(survey->node, gw_verbs_node_of(context->device));
     return error;
 }
 
@@ -174,7 +178,7 @@ int gw_verbs_open_best(const struct gw_verbs_options *options, struct ibv_contex
     struct ibv_device **devices = ibv_get_device_list(NULL);
     if (!devices)
         return explain_no_device(why);
-    struct survey survey = {0};
+    struct survey survey = {.node = options->node};
     int error = devices[0] ? open_best_of(devices, &survey, options, context, port, why)
                            : explain_no_device(why);
     for (size_t i = 0; i < survey.count; i++)

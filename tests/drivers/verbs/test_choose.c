@@ -164,6 +164,18 @@ static void ports_rank_by_kind_then_speed_then_name(void **state)
     assert_says(why.text, "mlx5_2 port 1 is down");
 }
 
+static void nearness_decides_between_equal_ports(void **state)
+{
+    (void)state;
+    struct gw_verbs_port ports[] = {roce_port("mlx5_0"), roce_port("mlx5_1"), roce_port("mlx5_2")};
+    ports[0].distance = 32;
+    ports[1].distance = 12;
+    ports[2].distance = 10;
+    assert_int_equal(gw_verbs_choose_port(ports, 3, &options, &why), 2);
+    ports[2].attr.active_width = 1;
+    assert_int_equal(gw_verbs_choose_port(ports, 3, &options, &why), 1);
+}
+
 static void a_named_port_never_falls_back(void **state)
 {
     (void)state;
@@ -336,6 +348,7 @@ int main(void)
         TEST(the_control_address_breaks_a_tie),
         TEST(a_named_gid_is_used_or_refused),
         TEST(ports_rank_by_kind_then_speed_then_name),
+        TEST(nearness_decides_between_equal_ports),
         TEST(a_named_port_never_falls_back),
         TEST(unusable_ports_name_the_remedy),
         TEST(roce_paths_can_be_routed),
