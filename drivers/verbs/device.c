@@ -101,7 +101,8 @@ static int fit_to_limits(struct gw_verbs_device *device, struct gw_reason *why)
     return 0;
 }
 
-int gw_verbs_device_open(const struct gw_device_config *config, const struct gw_verbs_options *options, struct gw_verbs_device **opened,
+int gw_verbs_device_open(const struct gw_device_config *config,
+                         const struct gw_verbs_options *options, struct gw_verbs_device **opened,
                          struct gw_reason *why)
 {
     struct gw_verbs_device *device = calloc(1, sizeof *device);

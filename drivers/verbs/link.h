@@ -39,7 +39,7 @@ struct gw_verbs_target {
 
 /* What is left of a frame with a target: RDMA writes for its payload, then a send of its header. */
 struct gw_verbs_placement {
-    void *loan; /* NULL when there is no such frame */
+    void *loan;              /* NULL when there is no such frame */
     const struct ibv_mr *mr; /* NULL if the payload must be copied */
     const uint8_t *payload;
     uint64_t address;

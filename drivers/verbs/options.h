@@ -13,7 +13,7 @@ enum {
 struct gw_verbs_options {
     const char *device;                   /* "" for any; a list, until rails.c has split it */
     int port, gid_index, pkey_index, mtu; /* or GW_VERBS_AUTO; the MTU is in bytes */
-    int node; /* the rank's NUMA node, or GW_VERBS_AUTO */
+    int node;                             /* the rank's NUMA node, or GW_VERBS_AUTO */
     uint8_t service_level, traffic_class;
     uint8_t ack_timeout; /* 4.096 us times 2 to this power */
     uint32_t depth;      /* a power of two */

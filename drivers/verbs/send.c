@@ -185,7 +185,8 @@ static int write_next_piece(struct gw_verbs_link *link)
     struct ibv_sge part;
     if (rest->mr) {
         uint32_t most = smaller(link->local.address.message_max, link->remote.message_max);
-        part = (struct ibv_sge){(uintptr_t)rest->payload, smaller(rest->bytes, most), rest->mr->lkey};
+        part =
+            (struct ibv_sge){(uintptr_t)rest->payload, smaller(rest->bytes, most), rest->mr->lkey};
     } else {
         uint32_t bytes = smaller(rest->bytes, COPIED_WRITE_BYTES);
         uint8_t *staged = stage(tx, bytes);
@@ -216,7 +217,8 @@ void gw_verbs_go_on_placing(struct gw_verbs_link *link)
             return;
     if (!has_room_for_frame(link)) {
         post(link);
-    } else if (!send_frame(link, &(struct gw_tx){.header = rest->header, .loan = rest->loan}, NULL)) {
+    } else if (!send_frame(link, &(struct gw_tx){.header = rest->header, .loan = rest->loan},
+                           NULL)) {
         rest->loan = NULL;
         link->queue->placing--;
     }
@@ -231,12 +233,13 @@ static int place(struct gw_verbs_link *link, const struct gw_tx *frame, const st
                             "version of gradwire on all ranks");
         return -EAGAIN;
     }
-    link->tx.placement = (struct gw_verbs_placement){.loan = frame->loan,
-                                                     .mr = mr,
-                                                     .payload = frame->payload,
-                                                     .address = target.address + frame->target_offset,
-                                                     .bytes = frame->bytes,
-                                                     .rkey = target.rkey};
+    link->tx.placement =
+        (struct gw_verbs_placement){.loan = frame->loan,
+                                    .mr = mr,
+                                    .payload = frame->payload,
+                                    .address = target.address + frame->target_offset,
+                                    .bytes = frame->bytes,
+                                    .rkey = target.rkey};
     memcpy(link->tx.placement.header, frame->header, GW_HEADER_BYTES);
     link->queue->placing++;
     gw_verbs_go_on_placing(link);

@@ -39,7 +39,9 @@ const struct gw_setting gw_settings[] = {
     {"GW_MODULE_DIR", "", "A folder to search first for the verbs and dpdk modules", TEXT},
 
     /* The verbs driver */
-    {"GW_VERBS_DEVICE", "", "RDMA devices that the lanes take in turn, such as mlx5_0,mlx5_1:2; without it, the best active one",
+    {"GW_VERBS_DEVICE", "",
+     "RDMA devices that the lanes take in turn, such as mlx5_0,mlx5_1:2; without it, the best "
+     "active one",
      TEXT},
     {"GW_VERBS_PORT", "", "The device's port; without it, the best active one", INTEGER(1, 255)},
     {"GW_VERBS_GID_INDEX", "", "The port's GID; without it, RoCE v2 with IPv4 comes first",

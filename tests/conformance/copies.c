@@ -1,5 +1,7 @@
 /* Which transfers are copied, and memory that the program registers. */
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/conformance/cases.h"
 #include "tests/support/buffer.h"
@@ -60,6 +62,65 @@ static void registered_memory_in_collectives(struct rank *r)
     buffer_free(&x);
 }
 
+static void start_exchange(struct rank *r, struct buffer *out, struct buffer *in, uint64_t seed,
+                           gw_request *requests[2])
+{
+    fill(out->data, out->bytes, seed + r->id);
+    OK(gw_irecv(r->comm, r->previous, 1, in->data, in->bytes, &requests[0]));
+    OK(gw_isend(r->comm, r->next, 1, out->data, out->bytes, &requests[1]));
+}
+
+static void await_exchange(struct rank *r, const struct buffer *in, uint64_t seed,
+                           gw_request *requests[2])
+{
+    OK(gw_wait(&requests[0], GW_DEFAULT_TIMEOUT, NULL));
+    OK(gw_wait(&requests[1], GW_DEFAULT_TIMEOUT, NULL));
+    HOLDS(in->data, in->bytes, seed + r->previous);
+}
+
+/* The parent writes its pages while a child shares them. Were they moved, a NIC would not follow.
+ */
+static void fork_during_transfers(struct rank *r)
+{
+    bool registered = r->variant;
+    size_t bytes = 4 * striped(2 * SLOT_BYTES) + 5000;
+    struct buffer out = buffer_new(r, registered ? HEAP : POOL, bytes, 3);
+    struct buffer in = buffer_new(r, registered ? HEAP : POOL, bytes, 5);
+    if (registered) {
+        OK(gw_register(r->comm, out.data, bytes));
+        OK(gw_register(r->comm, in.data, bytes));
+    }
+    for (uint64_t seed = 0; seed < 12; seed += 4) {
+        gw_request *requests[2];
+        int gate[2], status;
+        CHECK(pipe(gate) == 0);
+        start_exchange(r, &out, &in, seed, requests);
+        pid_t child = fork();
+        CHECK(child >= 0);
+        if (child == 0) {
+            close(gate[1]);
+            CHECK(read(gate[0], &status, 1) == 0);
+            /* It shares the pool, and has its own copy of the rest. */
+            HOLDS(out.data, bytes, seed + (registered ? 0 : 2) + r->id);
+            _exit(0);
+        }
+        await_exchange(r, &in, seed, requests);
+        blank(in.data, bytes);
+        start_exchange(r, &out, &in, seed + 2, requests);
+        await_exchange(r, &in, seed + 2, requests);
+        close(gate[0]);
+        close(gate[1]);
+        EQUAL(waitpid(child, &status, 0), child);
+        EQUAL(status, 0);
+    }
+    if (registered) {
+        OK(gw_deregister(r->comm, out.data));
+        OK(gw_deregister(r->comm, in.data));
+    }
+    buffer_free(&out);
+    buffer_free(&in);
+}
+
 static void registration_is_checked(struct rank *r)
 {
     static uint8_t memory[2048];
@@ -78,6 +139,8 @@ const struct test_case copy_cases[] = {
     VARIANT(large_message_copies, "pool", false, 2),
     VARIANT(large_message_copies, "registered", true, 2),
     CASE(registered_memory_in_collectives, 3),
+    VARIANT(fork_during_transfers, "pool", false, 2, .flags = OWN_PROCESS),
+    VARIANT(fork_during_transfers, "registered", true, 2, .flags = OWN_PROCESS),
     CASE(registration_is_checked, 1),
     END_OF_CASES,
 };

@@ -1,6 +1,7 @@
 #include "tests/drivers/verbs/host.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,7 +9,7 @@
 
 enum {
     BUFFER_STRIDE = GW_BUFFER_HEADROOM + GW_PAYLOAD_MAX,
-    REGION_BYTES = HOST_REGION_BUFFERS * GW_PAYLOAD_MAX + 4096,
+    REGION_BYTES = (HOST_REGION_BUFFERS + 1) * GW_PAYLOAD_MAX,
     WINDOWS = 4093,
     FDS_MAX = 256,
     OVERRIDES_MAX = 4,
@@ -37,7 +38,9 @@ void host_set(const char *name, const char *value)
 
 static const char *setting(const void *settings, const char *name)
 {
-    (void)settings;
+    const struct side *side = settings;
+    if (side && side->device_name && strcmp(name, "GW_VERBS_DEVICE") == 0)
+        return side->device_name;
     for (size_t i = 0; i < override_count; i++)
         if (strcmp(overrides[i][0], name) == 0)
             return overrides[i][1];
@@ -102,6 +105,12 @@ static bool deliver(void *peer, const struct gw_rx *frame)
     struct gw_header header;
     memcpy(&header, frame->header, sizeof header);
     assert_int_equal(header.sequence, end->received++);
+    if (header.credit) {
+        assert_int_equal(frame->bytes, 0);
+        assert_true(memcmp((void *)(uintptr_t)header.offset, (void *)(uintptr_t)header.total,
+                           header.credit) == 0);
+        return false;
+    }
     assert_int_equal(header.offset, frame->bytes);
     assert_int_equal((uintptr_t)frame->payload % 64, 0);
     assert_true(memcmp(frame->payload, end_payload(end->other, header.sequence), frame->bytes) ==
@@ -152,10 +161,17 @@ static void give_buffer(void *lane, struct gw_buffer *buffer)
 
 static struct gw_region map_region(uint32_t index)
 {
-    void *base =
-        mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int fd = memfd_create("pool", MFD_CLOEXEC);
+    assert_int_equal(ftruncate(fd, REGION_BYTES), 0);
+    void *base = mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     assert_ptr_not_equal(base, MAP_FAILED);
-    return (struct gw_region){base, REGION_BYTES, -1, index};
+    return (struct gw_region){base, REGION_BYTES, fd, index};
+}
+
+static void unmap_region(const struct gw_region *region)
+{
+    munmap(region->base, REGION_BYTES);
+    close(region->fd);
 }
 
 static void make_pool(struct side *side, uint32_t seed)
@@ -182,6 +198,7 @@ void host_open_sides(void)
         struct side *side = &sides[rank];
         side->config = host_config();
         side->config.rank = rank;
+        side->config.settings = side;
         make_pool(side, rank + 1);
         for (int i = 0; i < HOST_ENDS; i++)
             side->ends[i] = (struct end){.side = side, .other = &sides[1 - rank].ends[i]};
@@ -203,8 +220,8 @@ int host_close_sides(void **state)
         driver->device_close(side->device);
         balanced &= side->free_count == HOST_BUFFERS;
         for (int i = 0; i < HOST_REGIONS; i++)
-            munmap(side->regions[i].base, REGION_BYTES);
-        munmap(side->source.base, REGION_BYTES);
+            unmap_region(&side->regions[i]);
+        unmap_region(&side->source);
     }
     memset(sides, 0, sizeof sides);
     host_reset_settings();
@@ -259,7 +276,8 @@ struct end *host_connect(unsigned index)
 int end_try_send(struct end *end, uint32_t bytes, bool lend)
 {
     struct gw_header header = {.sequence = end->sent, .offset = bytes};
-    struct gw_tx frame = {.header = &header, .payload = end_payload(end, end->sent), .bytes = bytes};
+    struct gw_tx frame = {
+        .header = &header, .payload = end_payload(end, end->sent), .bytes = bytes};
     uint8_t copy[GW_COPY_MAX];
     if (lend) {
         frame.loan = (void *)(uintptr_t)(end->lent + 1);
@@ -282,6 +300,25 @@ void end_send(struct end *end, uint32_t bytes, bool lend)
     assert_string_equal(end->broken.text, "");
 }
 
+int end_try_place(struct end *end, const struct gw_region *from, size_t offset, uint32_t bytes,
+                  const struct gw_target *target, const uint8_t *start)
+{
+    struct gw_header header = {.sequence = end->sent,
+                               .credit = bytes,
+                               .total = (uintptr_t)(from->base + offset),
+                               .offset = (uintptr_t)(start + offset)};
+    struct gw_target copy = *target;
+    void *loan = (void *)(uintptr_t)(end->lent + 1);
+    int error = driver->send(
+        end->link, &(struct gw_tx){&header, from->base + offset, bytes, loan, from, &copy, offset});
+    explicit_bzero(&header, sizeof header);
+    explicit_bzero(&copy, sizeof copy);
+    assert_true(error == 0 || error == -EAGAIN);
+    end->sent += !error;
+    end->lent += !error;
+    return error;
+}
+
 static bool is_settled(const struct end *end)
 {
     assert_string_equal(end->broken.text, "");
@@ -291,6 +328,34 @@ static bool is_settled(const struct end *end)
 void end_settle(struct end *end)
 {
     UNTIL(is_settled(end) && is_settled(end->other));
+}
+
+void host_exchange_at_random(struct end *first, unsigned steps)
+{
+    static const uint32_t sizes[] = {0, 1, 24, 180, 181, 1000, GW_COPY_MAX, 4097, GW_PAYLOAD_MAX};
+    unsigned seed = 1;
+    /* A NIC that is busy elsewhere makes this take more steps. */
+    uint64_t deadline = host_deadline();
+    for (unsigned step = 0;
+         step < steps || first->sent <= steps / 2 || first->received <= steps / 2; step++) {
+        assert_true(gw_now() < deadline);
+        assert_string_equal(first->broken.text, "");
+        assert_string_equal(first->other->broken.text, "");
+        struct end *end = rand_r(&seed) % 2 ? first : first->other;
+        for (int burst = rand_r(&seed) % 24; burst > 0; burst--) {
+            uint32_t bytes = sizes[rand_r(&seed) % (step % 8 ? 8 : 9)];
+            end_try_send(end, bytes, bytes > GW_COPY_MAX || (bytes && rand_r(&seed) % 8 == 0));
+        }
+        if (rand_r(&seed) % 4)
+            driver->flush(end->side->queue);
+        if (rand_r(&seed) % 2)
+            driver->poll(end->side->queue);
+    }
+    end_settle(first);
+    /* No credit got lost on the way. */
+    end_send(first, 0, false);
+    end_send(first->other, 0, false);
+    end_settle(first);
 }
 
 uint64_t host_deadline(void)

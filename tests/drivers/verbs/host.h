@@ -38,6 +38,7 @@ struct end {
 };
 
 struct side {
+    const char *device_name; /* overrides GW_VERBS_DEVICE for this side */
     struct gw_device_config config;
     struct gw_device *device;
     struct gw_queue *queue;
@@ -72,8 +73,14 @@ struct end *host_connect(unsigned index);
 const uint8_t *end_payload(const struct end *end, uint32_t number);
 int end_try_send(struct end *end, uint32_t bytes, bool lend);
 void end_send(struct end *end, uint32_t bytes, bool lend);
+/* Write a range of `from` at the same offset into a target, which starts at `start`. */
+int end_try_place(struct end *end, const struct gw_region *from, size_t offset, uint32_t bytes,
+                  const struct gw_target *target, const uint8_t *start);
 /* Until all that both ends sent has arrived and all loans are back. */
 void end_settle(struct end *end);
+
+/* Either end sends or polls at random, so that credits run out on one side, or on both at once. */
+void host_exchange_at_random(struct end *first, unsigned steps);
 
 /* Flush and poll both sides once; fails the test after `deadline`. */
 void host_step(uint64_t deadline);

@@ -309,12 +309,13 @@ static void malformed_notes_are_refused(void **state)
     assert_int_equal(parse(good, sizeof good - 1, GW_VERBS_HELLO), -EPROTO);
     assert_int_equal(parse(good, sizeof good, GW_VERBS_READY), -EPROTO);
 
-    struct gw_verbs_note bad[] = {good, good, good, good, good, good};
+    struct gw_verbs_note bad[] = {good, good, good, good, good, good, good};
     bad[0].version++;
     bad[1].qp_number = bad[2].first_psn = 1 << 24;
     bad[3].address.mtu = 0;
     bad[4].address.mtu = IBV_MTU_4096 + 1;
     bad[5].address.link_layer = 9;
+    bad[6].address.message_max = 0;
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
         assert_int_equal(parse(bad[i], sizeof good, GW_VERBS_HELLO), -EPROTO);
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "drivers/verbs/link.h"
-#include "tests/drivers/verbs/host.h"
+#include "tests/drivers/verbs/placement.h"
 
 /* What the driver asked of the device. */
 static struct {
@@ -60,29 +60,9 @@ static long receiver_not_ready_count(void)
     return strtol(text, NULL, 10);
 }
 
-/* Either end sends or polls at random, so that credits run out on one side, or on both at once. */
 static void exchange_at_random(unsigned steps)
 {
-    static const uint32_t sizes[] = {0, 1, 24, 180, 181, 1000, GW_COPY_MAX, 4097, GW_PAYLOAD_MAX};
-    struct end *first = host_connect(0);
-    unsigned seed = 1;
-    for (unsigned step = 0; step < steps; step++) {
-        struct end *end = rand_r(&seed) % 2 ? first : first->other;
-        for (int burst = rand_r(&seed) % 24; burst > 0; burst--) {
-            uint32_t bytes = sizes[rand_r(&seed) % (step % 8 ? 8 : 9)];
-            end_try_send(end, bytes, bytes > GW_COPY_MAX || (bytes && rand_r(&seed) % 8 == 0));
-        }
-        if (rand_r(&seed) % 4)
-            driver->flush(end->side->queue);
-        if (rand_r(&seed) % 2)
-            driver->poll(end->side->queue);
-    }
-    end_settle(first);
-    assert_true(first->sent > steps / 2 && first->received > steps / 2);
-    /* No credit got lost on the way. */
-    end_send(first, 0, false);
-    end_send(first->other, 0, false);
-    end_settle(first);
+    host_exchange_at_random(host_connect(0), steps);
     assert_int_equal(receiver_not_ready_count(), 0);
 }
 
@@ -280,5 +260,6 @@ int main(void)
         TEST(frames_may_overtake_the_handshake),
         TEST(a_sleeper_wakes_for_a_frame_on_any_link),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return failures + run_placement_tests();
 }
