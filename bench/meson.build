@@ -27,6 +27,7 @@ bench_dep = declare_dependency(
     'operations/barrier.c',
     'operations/latency.c',
     'operations/pair.c',
+    'routes.c',
     'sweep.c',
     'table.c',
     dependencies: bench_method_dep,

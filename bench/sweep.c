@@ -6,31 +6,20 @@
 
 #include "bench/bench.h"
 #include "bench/job.h"
+#include "bench/routes.h"
 #include "bench/table.h"
 
 #define JSON_FORMAT (JSON_COMPACT | JSON_REAL_PRECISION(9))
 
-/* The drivers that have carried this rank's traffic, such as "shm+verbs". */
-static json_t *drivers_in_use(const struct bench_job *job)
-{
-    char names[64] = "";
-    for (int peer = 0; peer < job->size; peer++) {
-        const char *name = peer == job->rank ? NULL : gw_peer_driver(job->comm, peer);
-        size_t used = strlen(names);
-        if (name && !strstr(names, name))
-            snprintf(names + used, sizeof names - used, "%s%s", used ? "+" : "", name);
-    }
-    return json_string(names[0] ? names : "none");
-}
-
 static json_t *describe_setup(const struct bench_operation *operation, const struct bench_job *job)
 {
     const struct bench_options *options = job->options;
-    json_t *setup =
-        json_pack("{ss ss so si si ss ss}", "operation", operation->name, "version", gw_version(),
-                  "driver", drivers_in_use(job), "ranks", job->size, "lanes",
-                  (int)strtol(gw_setting_value(NULL, "GW_LANES", NULL), NULL, 10), "progress",
-                  gw_setting_value(NULL, "GW_PROGRESS", NULL), "kernels", gw_simd_name());
+    struct bench_routes routes = bench_routes_of(job->comm);
+    json_t *setup = json_pack(
+        "{ss ss ss ss si si ss ss}", "operation", operation->name, "version", gw_version(),
+        "driver", routes.drivers, "device", routes.devices, "ranks", job->size, "lanes",
+        (int)strtol(gw_setting_value(NULL, "GW_LANES", NULL), NULL, 10), "progress",
+        gw_setting_value(NULL, "GW_PROGRESS", NULL), "kernels", gw_simd_name());
     if (operation->takes & BENCH_TAKES_SIZES)
         json_object_set_new(setup, "memory", json_string(bench_memory_name(options->memory)));
     if (operation->takes & BENCH_TAKES_GOSSIP) {

@@ -1,6 +1,5 @@
 /* `gradwire train`. Rank 0 speaks for the job; another rank only says what it alone knows. */
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/commands.h"
 #include "cli/train_format.h"
@@ -49,18 +48,6 @@ static void show_failure(struct screen *screen, const struct train_outcome *outc
         screen->format->error(outcome, result == -EDOM);
 }
 
-/* The drivers that carried this rank's traffic, such as "shm" or "shm+verbs". */
-static void name_drivers(const gw_comm *comm, char *names, size_t capacity)
-{
-    snprintf(names, capacity, "none");
-    size_t used = 0;
-    for (int peer = 0; peer < gw_size(comm) && used < capacity; peer++) {
-        const char *name = peer == gw_rank(comm) ? NULL : gw_peer_driver(comm, peer);
-        if (name && !(used && strstr(names, name)))
-            used += (size_t)snprintf(names + used, capacity - used, "%s%s", used ? "+" : "", name);
-    }
-}
-
 static int train_and_show(gw_comm *comm, struct screen *screen, struct train_outcome *outcome)
 {
     struct train_observer observer = {
@@ -101,9 +88,8 @@ static int run_rank(const struct train_options *options)
 
     result = train_and_show(comm, &screen, &outcome);
     if (result == 0 && screen.rank == 0) {
-        char drivers[64];
-        name_drivers(comm, drivers, sizeof drivers);
-        screen.format->result(&outcome, drivers);
+        struct bench_routes routes = bench_routes_of(comm);
+        screen.format->result(&outcome, &routes);
     }
     /* A rank that missed something of ours fails by itself. */
     gw_close(comm);

@@ -2,12 +2,13 @@
 #ifndef GW_CLI_TRAIN_FORMAT_H
 #define GW_CLI_TRAIN_FORMAT_H
 
+#include "bench/routes.h"
 #include "trainer/trainer.h"
 
 struct train_format {
     void (*start)(const struct train_settings *settings, const struct train_plan *plan);
     void (*epoch)(const struct train_report *report);
-    void (*result)(const struct train_outcome *outcome, const char *driver);
+    void (*result)(const struct train_outcome *outcome, const struct bench_routes *routes);
     /* Standard error has been told already, so this may be NULL. */
     void (*error)(const struct train_outcome *outcome, bool diverged);
 };

@@ -93,10 +93,11 @@ static void print_epoch(const struct train_report *report)
     print_line(report_event("epoch", report));
 }
 
-static void print_result(const struct train_outcome *outcome, const char *driver)
+static void print_result(const struct train_outcome *outcome, const struct bench_routes *routes)
 {
     json_t *line = report_event("result", &outcome->last);
-    set_text(line, "driver", driver);
+    set_text(line, "driver", routes->drivers);
+    set_text(line, "device", routes->devices);
     set_text(line, "blas_kernels", blas_kernels());
     set_text(line, "parameter_hash", outcome->parameter_hash);
     print_line(line);

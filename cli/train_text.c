@@ -42,11 +42,11 @@ static void print_epoch(const struct train_report *report)
            size_text(report->wire_bytes).text, 100 * report->communication_share, report->seconds);
 }
 
-static void print_result(const struct train_outcome *outcome, const char *driver)
+static void print_result(const struct train_outcome *outcome, const struct bench_routes *routes)
 {
     const struct train_report *last = &outcome->last;
-    printf("\ndriver %s, BLAS kernels %s, parameter hash %s\n", driver, blas_kernels(),
-           outcome->parameter_hash);
+    printf("\ndriver %s, device %s, BLAS kernels %s, parameter hash %s\n", routes->drivers,
+           routes->devices, blas_kernels(), outcome->parameter_hash);
     printf("test accuracy %.2f%% after %.1f s of training and %s on the wire\n",
            100 * last->test_accuracy, last->seconds, size_text(last->wire_bytes).text);
 }

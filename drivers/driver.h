@@ -24,7 +24,7 @@
 #include "proto/frame.h"
 
 enum {
-    GW_DRIVER_ABI = 2,       /* a module built for another value is refused */
+    GW_DRIVER_ABI = 3,       /* a module built for another value is refused */
     GW_COPY_MAX = 4096,      /* the longest payload that a driver copies */
     GW_BUFFER_HEADROOM = 64, /* bytes before gw_buffer.data that a driver may use */
     GW_PLACED_MAX = 1 << 20, /* the longest payload that goes to a target */
@@ -158,6 +158,11 @@ struct gw_reason {
     char text[GW_REASON_MAX];
 };
 
+/* What the operator calls a device: "mlx5_0:1", "0000:3b:00.0", "eth0". */
+struct gw_device_name {
+    char text[64];
+};
+
 /* One const instance per driver. Only the last two slots may be NULL, and then both are. */
 struct gw_driver {
     unsigned abi;
@@ -194,6 +199,8 @@ struct gw_driver {
     /* Both ends open, each before it hears the other, and then connect by telling notes. */
     int (*link_open)(struct gw_queue *queue, const struct gw_link_config *config,
                      struct gw_link **link, struct gw_reason *why);
+    /* The device of the link's queue; for kernel sockets, the interface towards this peer. */
+    struct gw_device_name (*describe)(const struct gw_link *link);
     /* A note from the other end. Check it like any input from a peer; a failure ends the link. */
     int (*hear)(struct gw_link *link, const struct gw_note *note, struct gw_reason *why);
     /* At once, dropping what is unsent. Returns every loan and buffer, after DMA has stopped. */

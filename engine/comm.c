@@ -279,3 +279,11 @@ const char *gw_peer_driver(const gw_comm *comm, int peer)
     const struct gw_peer *known = atomic_load(&comm->lanes[0]->peers[gw_world_rank(comm, peer)]);
     return known ? atomic_load(&known->driver_name) : NULL;
 }
+
+const char *gw_peer_device(const gw_comm *comm, int peer, int lane)
+{
+    if (gw_comm_check(comm) || peer < 0 || peer >= comm->size || (unsigned)lane >= comm->lane_count)
+        return NULL;
+    const struct gw_peer *known = atomic_load(&comm->lanes[lane]->peers[gw_world_rank(comm, peer)]);
+    return known && atomic_load(&known->driver_name) ? known->device.text : NULL;
+}

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <rte_version.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,6 +121,15 @@ static int link_open(struct gw_queue *opaque, const struct gw_link_config *confi
     queue->was_active = true;
     return gw_datagram_link_open(&queue->base, config, &address, sizeof(struct gw_dpdk_link), link,
                                  why);
+}
+
+static struct gw_device_name describe(const struct gw_link *link)
+{
+    const struct gw_datagram_queue *queue = ((const struct gw_datagram_link *)link)->queue;
+    struct gw_device_name name;
+    snprintf(name.text, sizeof name.text, "%s",
+             ((const struct gw_dpdk_queue *)queue)->device->options.name);
+    return name;
 }
 
 static int queue_open(struct gw_device *opaque, unsigned index, const struct gw_host *host,
@@ -249,6 +259,7 @@ const struct gw_driver *gw_module_driver(void)
         .device_open = device_open,
         .queue_open = queue_open,
         .link_open = link_open,
+        .describe = describe,
         .hear = gw_datagram_hear,
         .link_close = gw_datagram_link_close,
         .queue_close = queue_close,

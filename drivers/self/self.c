@@ -113,6 +113,12 @@ static int self_link_open(struct gw_queue *queue, const struct gw_link_config *c
     return 0;
 }
 
+static struct gw_device_name self_describe(const struct gw_link *link)
+{
+    (void)link;
+    return (struct gw_device_name){"memory"};
+}
+
 static int self_hear(struct gw_link *link, const struct gw_note *note, struct gw_reason *why)
 {
     (void)link, (void)note;
@@ -147,6 +153,7 @@ const struct gw_driver gw_self_driver = {
     .device_open = self_device_open,
     .queue_open = self_queue_open,
     .link_open = self_link_open,
+    .describe = self_describe,
     .hear = self_hear,
     .link_close = self_link_close,
     .queue_close = self_queue_close,

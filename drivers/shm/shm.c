@@ -142,6 +142,12 @@ static int shm_link_open(struct gw_queue *queue, const struct gw_link_config *co
     return error;
 }
 
+static struct gw_device_name shm_describe(const struct gw_link *link)
+{
+    (void)link;
+    return (struct gw_device_name){"memory"};
+}
+
 static int keep_bell(struct shm_link *link, int fd, struct gw_reason *why)
 {
     link->their_bell = link->queue->config->own_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
@@ -267,6 +273,7 @@ const struct gw_driver gw_shm_driver = {
     .device_open = shm_device_open,
     .queue_open = shm_queue_open,
     .link_open = shm_link_open,
+    .describe = shm_describe,
     .hear = shm_hear,
     .link_close = shm_link_close,
     .queue_close = shm_queue_close,

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "drivers/interface.h"
 #include "drivers/udp/address.h"
 
 enum {
@@ -261,6 +262,13 @@ static int link_open(struct gw_queue *opaque, const struct gw_link_config *confi
     return gw_datagram_link_open(&queue->base, config, &address, sizeof(struct link), link, why);
 }
 
+static struct gw_device_name describe(const struct gw_link *link)
+{
+    union gw_udp_address local;
+    gw_udp_import(&((const struct link *)link)->base.mine.address, AF_INET6, 0, &local);
+    return gw_interface_with(&local.any);
+}
+
 /* ---- Queues and devices ---- */
 
 static int open_socket(const struct device *device, struct gw_reason *why)
@@ -388,6 +396,7 @@ const struct gw_driver gw_udp_driver = {
     .device_open = device_open,
     .queue_open = queue_open,
     .link_open = link_open,
+    .describe = describe,
     .hear = gw_datagram_hear,
     .link_close = gw_datagram_link_close,
     .queue_close = queue_close,

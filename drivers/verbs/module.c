@@ -1,6 +1,16 @@
 /* The RDMA verbs driver. See docs/verbs.md. */
+#include <stdio.h>
+
 #include "drivers/verbs/link.h"
 #include "drivers/verbs/rails.h"
+
+static struct gw_device_name describe(const struct gw_link *link)
+{
+    const struct gw_verbs_device *device = ((const struct gw_verbs_link *)link)->queue->device;
+    struct gw_device_name name;
+    snprintf(name.text, sizeof name.text, "%s:%u", device->name, device->port);
+    return name;
+}
 
 const struct gw_driver *gw_module_driver(void)
 {
@@ -17,6 +27,7 @@ const struct gw_driver *gw_module_driver(void)
         .device_open = gw_verbs_rails_open,
         .queue_open = gw_verbs_queue_open,
         .link_open = gw_verbs_link_open,
+        .describe = describe,
         .hear = gw_verbs_hear,
         .link_close = gw_verbs_link_close,
         .queue_close = gw_verbs_queue_close,

@@ -317,6 +317,7 @@ void gw_peer_connect(struct gw_peer *peer, enum gw_driver_id driver, struct gw_l
     }
     peer->link = link;
     peer->lane->unflushed = true;
+    peer->device = peer->port->driver->describe(link);
     atomic_store(&peer->driver_name, gw_driver_id_name(driver));
     gw_farewells_send(peer);
 }

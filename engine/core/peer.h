@@ -20,6 +20,7 @@ struct gw_peer {
 
     struct gw_port *port;
     struct gw_link *link;
+    struct gw_device_name device; /* any thread may read it once driver_name is set */
     _Atomic(const char *) driver_name;
     bool wanted; /* the control thread has been asked for a link */
 

@@ -22,12 +22,14 @@ works() {
 
 test_udp() {
     works udp 3 latency bandwidth average allreduce
+    holds 'all(.device == "lo")'
 }
 
 test_dpdk_alone_and_on_memif() {
     need_driver dpdk
     works dpdk 1 allreduce
     works dpdk 2 latency average
+    holds 'all(.device == "net_memif0")'
 }
 
 test_dpdk_on_a_bridge() {

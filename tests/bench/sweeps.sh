@@ -99,7 +99,7 @@ test_average() {
 
 test_the_tables_have_the_known_columns() {
     expect 0 env GW_LANES=2 GW_SIMD=portable "$GRADWIRE" bench allreduce -n 2 -s 1K -i 1
-    has out '^# .*driver shm, ranks 2, lanes 2, .*kernels portable'
+    has out '^# .*driver shm, device memory, ranks 2, lanes 2, .*kernels portable'
     has out '^# +size +count +type +redop( +time +algbw +busbw +#wrong){2}$'
     has out '^ +1024 +256 +f32 +sum(( +[0-9]+\.[0-9]+){3} +0){2}$'
     expect 0 "$GRADWIRE" bench latency -n 2 -s 1 -i 1

@@ -193,7 +193,7 @@ static uint64_t counter(struct rank *r, const char *name)
 /* This is also the proof that the suite runs on the driver that it was told to. */
 static void traffic_is_counted_on_the_named_driver(struct rank *r)
 {
-    CHECK(!gw_peer_driver(r->comm, r->next));
+    CHECK(!gw_peer_driver(r->comm, r->next) && !gw_peer_device(r->comm, r->next, 0));
     MEET(r);
     uint64_t staged[2];
     for (enum memory memory = HEAP; memory <= POOL; memory++) {
@@ -208,6 +208,9 @@ static void traffic_is_counted_on_the_named_driver(struct rank *r)
     }
     const char *driver = gw_peer_driver(r->comm, r->next);
     CHECK_THAT(driver && strcmp(driver, r->driver) == 0, "it is %s", driver ? driver : "NULL");
+    const char *device = gw_peer_device(r->comm, r->next, 0);
+    CHECK(device && *device && (strcmp(device, "memory") == 0) == (strcmp(driver, "shm") == 0));
+    CHECK(!gw_peer_device(r->comm, r->next, -1) && !gw_peer_device(r->comm, r->next, 64));
     EQUAL(staged[POOL], 0);
     CHECK(r->id == 1 || (staged[HEAP] > 0 && staged[HEAP] <= MIB));
     uint64_t along = counter(r, r->id == 0 ? "wire_bytes_sent" : "wire_bytes_received");

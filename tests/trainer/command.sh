@@ -22,7 +22,8 @@ json_has_every_field() {
     expect run '.[1].train_loss > .[3].train_loss and .[1].distance > 0'
     expect run 'last | .test_accuracy > 0.5 and .test_accuracy < 1 and .train_loss > 0
         and .seconds > 0 and .communication_share > 0 and .communication_share < 1
-        and .driver == "shm" and .blas_kernels != "" and (.parameter_hash | test("^[0-9a-f]{32}$"))'
+        and .driver == "shm" and .device == "memory"
+        and .blas_kernels != "" and (.parameter_hash | test("^[0-9a-f]{32}$"))'
 }
 
 # An epoch is one step here, so counting the evaluation's allreduce too would nearly double them.

@@ -344,6 +344,13 @@ GW_API int gw_counter(const gw_comm *comm, const char *name, uint64_t *value);
 /** The driver that carries traffic to @p peer, or NULL if there has been none yet. */
 GW_API const char *gw_peer_driver(const gw_comm *comm, int peer);
 
+/**
+ * The device that carries one lane's traffic to @p peer: "memory", an RDMA port such as "mlx5_0:1",
+ * a DPDK port, or an interface such as "eth0". NULL if there has been no traffic yet, or past the
+ * last lane. This string lasts only until gw_close().
+ */
+GW_API const char *gw_peer_device(const gw_comm *comm, int peer, int lane);
+
 /** The name of the driver at @p index, or NULL past the last. */
 GW_API const char *gw_driver_name(size_t index);
 
