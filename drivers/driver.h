@@ -129,6 +129,8 @@ struct gw_device_config {
     uint64_t peer_timeout; /* a link that makes no progress for this long is broken */
     /* Where kernel sockets bind: a loopback address in a job of one host, else a wildcard. */
     struct sockaddr_storage bind_address;
+    /* TCP ports that are kept free for the rendezvous and for PyTorch's store, or 0. */
+    uint16_t meeting_port, store_port;
 
     /* A row of engine/core/settings.c by its name; "" when it has no value. */
     const char *(*setting)(const void *settings, const char *name);

@@ -1,5 +1,5 @@
 # Code that the library and the modules each link a copy of.
-driver_support_sources = files('driver.c', 'interface.c')
+driver_support_sources = files('driver.c', 'interface.c', 'ports.c')
 subdir('datagram')
 driver_support_lib = static_library(
   'driver_support',

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "drivers/interface.h"
+#include "drivers/ports.h"
 #include "drivers/udp/address.h"
 
 enum {
@@ -273,20 +274,10 @@ static struct gw_device_name describe(const struct gw_link *link)
 
 static int open_socket(const struct device *device, struct gw_reason *why)
 {
-    const union gw_udp_address *bound = &device->bound;
-    int fd = gw_udp_socket(device->config, bound->any.sa_family);
+    union gw_udp_address address = device->bound;
+    int fd = gw_socket_in_range(device->config, SOCK_DGRAM, &address.any, "GW_UDP_ADDRESS", why);
     if (fd < 0)
-        return gw_explain(why, -errno, "cannot make a UDP socket: %s; check ulimit -n",
-                          strerror(errno));
-    if (bind(fd, &bound->any, gw_udp_address_bytes(bound)) < 0) {
-        int error = errno;
-        struct gw_dg_address address = gw_udp_export(bound);
-        device->config->close_fd(fd);
-        return gw_explain(why, -error,
-                          "cannot bind a UDP socket to %s: %s; set GW_UDP_ADDRESS to an address of "
-                          "this host",
-                          gw_datagram_address_text(&address).text, strerror(error));
-    }
+        return fd;
     setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){SOCKET_BUFFER_BYTES}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER_BYTES}, sizeof(int));
     return fd;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "drivers/ports.h"
 #include "engine/control/key.h"
 #include "engine/control/state.h"
 #include "engine/core/config.h"
@@ -268,10 +269,11 @@ static int listen_for_peers(struct gw_control *control)
     card->peer_timeout_ms = (uint32_t)gw_min(comm->peer_timeout / GW_MILLISECOND, UINT32_MAX);
 
     union gw_address address = control->address;
+    struct gw_reason why;
     control->listeners[TCP] =
-        gw_address_listen(&address, "set GW_ADDRESS to an IP address of this host");
+        gw_socket_in_range(&comm->devices.config, SOCK_STREAM, &address.any, "GW_ADDRESS", &why);
     if (control->listeners[TCP] < 0)
-        return control->listeners[TCP];
+        return gw_fail(control->listeners[TCP], "%s", why.text);
     gw_card_set_address(card, &address);
 
     union gw_address wildcard = {.storage = {.ss_family = address.any.sa_family}};

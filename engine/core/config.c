@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "drivers/ports.h"
 #include "engine/core/error.h"
 #include "engine/core/settings.h"
 #include "engine/core/system.h"
@@ -52,6 +53,12 @@ static int check(const struct gw_setting *setting, const char *value)
             return 0;
         return gw_fail(-EINVAL, "%s is \"%.80s\"; set it to one of %s", setting->name, value,
                        setting->choices);
+    }
+    if (setting->kind == GW_SETTING_PORTS) {
+        if (gw_port_range_parse(value, &(struct gw_port_range){0}))
+            return 0;
+        return gw_fail(-EINVAL, "%s is \"%.80s\"; set it to low-high, with ports from 1 to 65535",
+                       setting->name, value);
     }
     bool whole = setting->kind == GW_SETTING_INTEGER;
     double number = parse_number(value);

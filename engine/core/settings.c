@@ -2,6 +2,7 @@
 
 #define TEXT .kind = GW_SETTING_TEXT
 #define SECRET .kind = GW_SETTING_SECRET
+#define PORTS .kind = GW_SETTING_PORTS
 #define INTEGER(from, to) .kind = GW_SETTING_INTEGER, .least = (from), .most = (to)
 #define SECONDS(from, to) .kind = GW_SETTING_SECONDS, .least = (from), .most = (to)
 #define CHOICE(list) .kind = GW_SETTING_CHOICE, .choices = (list)
@@ -16,6 +17,7 @@ const struct gw_setting gw_settings[] = {
     {"GW_JOB", "", "An id that keeps apart jobs with the same key", TEXT},
     {"GW_ADDRESS", "", "The IP address that other ranks dial; without it, the route to rank 0",
      TEXT},
+    {"GW_PORT_RANGE", "", "low-high: the TCP and UDP ports that a rank may listen on", PORTS},
     {"GW_PEER_TIMEOUT", "10", "Seconds of silence until a peer is dead", SECONDS(0.1, 1e7)},
     {"GW_CONNECT_TIMEOUT", "120", "Seconds for the ranks to meet", SECONDS(0.01, 1e7)},
     {"GW_OP_TIMEOUT", "1800", "Seconds that a blocking call waits for live peers",

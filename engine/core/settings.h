@@ -11,6 +11,7 @@ enum gw_setting_kind {
     GW_SETTING_INTEGER,
     GW_SETTING_SECONDS,
     GW_SETTING_CHOICE,
+    GW_SETTING_PORTS,
 };
 
 struct gw_setting {

@@ -43,6 +43,8 @@ static void bad_values_are_refused_by_name(void **state)
         {"GW_LANES", "0"},        {"GW_LANES", "1.5"},      {"GW_LANES", "2x"},
         {"GW_OP_TIMEOUT", "nan"}, {"GW_OP_TIMEOUT", "-1"},  {"GW_OP_TIMEOUT", "10s"},
         {"GW_DRIVER", "sh"},      {"GW_DRIVER", "shm|udp"}, {"GW_RANK", "4294967296"},
+        {"GW_PORT_RANGE", "9-8"}, {"GW_PORT_RANGE", "0-8"}, {"GW_PORT_RANGE", "1-65536"},
+        {"GW_PORT_RANGE", "5-"},  {"GW_PORT_RANGE", "5:6"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         gw_config *resolved;
