@@ -15,6 +15,7 @@ driver_support_dep = declare_dependency(
 builtin_driver_sources = []
 subdir('self')
 subdir('shm')
+subdir('tcp')
 subdir('udp')
 
 # name: {'sources', 'dependencies', and optionally 'c_args' and 'link_args'}

@@ -59,7 +59,7 @@ static int configure(gw_comm *comm, const gw_config *config)
     comm->peer_timeout = duration(comm, "GW_PEER_TIMEOUT");
     comm->op_timeout = duration(comm, "GW_OP_TIMEOUT");
     comm->spin = duration(comm, "GW_SPIN");
-    comm->driver = gw_driver_named(gw_config_text(comm->settings, "GW_DRIVER"));
+    comm->drivers = gw_drivers_named(gw_config_text(comm->settings, "GW_DRIVER"));
     gw_devices_init(&comm->devices, comm->settings);
     comm->devices.config.rank = comm->rank;
     return 0;
@@ -83,20 +83,26 @@ static int open_lanes(gw_comm *comm)
     return 0;
 }
 
+static int open_driver(gw_comm *comm, enum gw_driver_id id, unsigned lanes)
+{
+    struct gw_reason why;
+    int error = gw_devices_open(&comm->devices, id, &why);
+    for (unsigned i = 0; !error && i < lanes; i++)
+        error = gw_lane_port(comm->lanes[i], id, &why) ? 0 : -ENODEV;
+    if (error)
+        return gw_fail(-ENODEV, "the %s driver cannot run here: %s", gw_driver_id_name(id),
+                       why.text);
+    return 0;
+}
+
 /* A named driver is opened before the ranks meet, so that it fails at once if it cannot run. */
 static int open_devices(gw_comm *comm)
 {
-    struct gw_reason why;
-    int error = gw_devices_open(&comm->devices, GW_DRIVER_SELF, &why);
-    if (!error && comm->driver != GW_DRIVER_AUTO) {
-        error = gw_devices_open(&comm->devices, comm->driver, &why);
-        for (unsigned i = 0; !error && i < comm->lane_count; i++)
-            error = gw_lane_port(comm->lanes[i], comm->driver, &why) ? 0 : -ENODEV;
-    }
-    if (error)
-        return gw_fail(-ENODEV, "the %s driver cannot run here: %s",
-                       gw_driver_id_name(comm->driver), why.text);
-    return 0;
+    int error = open_driver(comm, GW_DRIVER_SELF, 0);
+    for (unsigned id = 0; !error && comm->drivers != GW_DRIVERS_AUTO && id < GW_DRIVERS; id++)
+        if (gw_drivers_have(comm->drivers, id))
+            error = open_driver(comm, id, comm->lane_count);
+    return error;
 }
 
 static int start_lanes(gw_comm *comm)

@@ -55,7 +55,7 @@ struct gw_card {
     uint8_t id[16];      /* random; it names the rank's local socket */
     uint8_t address[16]; /* IPv6, or IPv4 mapped into it */
     uint16_t port;
-    uint8_t driver, lanes;
+    uint8_t drivers, lanes; /* a bit for each driver that it may use */
     uint32_t peer_timeout_ms;
     uint8_t mac[GW_MAC_BYTES];
 };

@@ -20,7 +20,7 @@ static bool is_wanted(void)
 {
     const char *driver = getenv("GW_DRIVER");
     const char *port = getenv("GW_DPDK_PORT");
-    return driver && strcmp(driver, "dpdk") == 0 && (!port || !*port);
+    return driver && strstr(driver, "dpdk") && (!port || !*port);
 }
 
 bool dpdk_network_create(struct dpdk_network *network, int ranks)

@@ -20,7 +20,7 @@ static int explain_errno(struct gw_reason *why, const char *what)
     return gw_explain(why, -error, "the shm driver cannot %s: %s; %s", what, strerror(error),
                       error == EMFILE   ? "raise the limit on open files (ulimit -n)"
                       : error == ENOMEM ? "free some memory, or raise its limit"
-                                        : "allow memfd_create and eventfd, or set GW_DRIVER=udp");
+                                        : "allow memfd_create and eventfd, or set GW_DRIVER=tcp");
 }
 
 static int nonsense(struct gw_reason *why)

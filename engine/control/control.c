@@ -264,7 +264,7 @@ static int listen_for_peers(struct gw_control *control)
     gw_comm *comm = control->comm;
     struct gw_card *card = &control->meeting.cards[comm->rank];
     randombytes_buf(card->id, sizeof card->id);
-    card->driver = (uint8_t)comm->driver;
+    card->drivers = (uint8_t)comm->drivers;
     card->lanes = (uint8_t)comm->lane_count;
     card->peer_timeout_ms = (uint32_t)gw_min(comm->peer_timeout / GW_MILLISECOND, UINT32_MAX);
 
@@ -280,7 +280,7 @@ static int listen_for_peers(struct gw_control *control)
     comm->devices.config.bind_address =
         gw_address_is_loopback(&address) ? control->address.storage : wildcard.storage;
 
-    if (comm->driver != GW_DRIVER_AUTO && comm->driver != GW_DRIVER_SHM)
+    if (!gw_drivers_have(comm->drivers, GW_DRIVER_SHM))
         return 0;
     address = gw_card_local_address(card);
     control->listeners[LOCAL] = gw_address_listen(&address, "allow sockets of the AF_UNIX family");

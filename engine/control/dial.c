@@ -20,7 +20,7 @@ void gw_dial_want(struct gw_control *control, int rank)
 
 static bool may_share_memory(const struct gw_card *card)
 {
-    return card->driver == GW_DRIVER_AUTO || card->driver == GW_DRIVER_SHM;
+    return gw_drivers_have(card->drivers, GW_DRIVER_SHM);
 }
 
 static bool dials_locally(const struct gw_control *control, int rank)

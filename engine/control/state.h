@@ -61,6 +61,9 @@ struct gw_control {
     uint64_t heartbeat_interval, next_heartbeat;
     uint64_t due; /* when the thread meant to wake */
 
+    struct gw_reason no_verbs; /* why auto found that this rank cannot use verbs, or "" */
+    bool warned_of_tcp;
+
     /* Any thread. */
     pthread_mutex_t lock;
     struct gw_list mail; /* parcels from the lanes */

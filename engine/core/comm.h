@@ -39,7 +39,7 @@ struct gw_comm {
     atomic_uint open_groups; /* itself included */
     uint64_t spin;
     gw_config *settings;
-    enum gw_driver_id driver;
+    unsigned drivers; /* the set that GW_DRIVER allows */
     struct gw_pool *pool;
     struct gw_registry *registry;
     struct gw_devices devices;

@@ -10,6 +10,7 @@
 
 #include "drivers/self/self.h"
 #include "drivers/shm/shm.h"
+#include "drivers/tcp/tcp.h"
 #include "drivers/udp/udp.h"
 #include "engine/core/config.h"
 #include "engine/core/error.h"
@@ -29,20 +30,48 @@ static const struct {
     [GW_DRIVER_VERBS] = {"verbs", NULL, "libibverbs-dev", 1U << GW_DRIVER_VERBS},
     [GW_DRIVER_DPDK] = {"dpdk", NULL, "libdpdk-dev", DATAGRAMS},
     [GW_DRIVER_UDP] = {"udp", &gw_udp_driver, NULL, DATAGRAMS},
+    [GW_DRIVER_TCP] = {"tcp", &gw_tcp_driver, NULL, 1U << GW_DRIVER_TCP},
     [GW_DRIVER_SELF] = {"self", &gw_self_driver, NULL, 0},
 };
 
-enum gw_driver_id gw_driver_named(const char *name)
+/* GW_DRIVERS if no driver has that name. */
+static enum gw_driver_id driver_named(const char *name, size_t length)
 {
-    for (unsigned id = 0; name && id < GW_DRIVER_SELF; id++)
-        if (strcmp(table[id].name, name) == 0)
+    for (unsigned id = 0; id < GW_DRIVER_SELF; id++)
+        if (strlen(table[id].name) == length && memcmp(table[id].name, name, length) == 0)
             return id;
-    return GW_DRIVER_AUTO;
+    return GW_DRIVERS;
 }
 
-const char *gw_driver_id_name(unsigned id)
+unsigned gw_drivers_named(const char *setting)
 {
-    return id < GW_DRIVERS ? table[id].name : "auto";
+    unsigned drivers = 0;
+    for (const char *at = setting; *at; at += *at == ',') {
+        size_t length = strcspn(at, ",");
+        enum gw_driver_id id = driver_named(at, length);
+        drivers |= id < GW_DRIVERS ? 1U << id : 0;
+        at += length;
+    }
+    return drivers ? drivers : GW_DRIVERS_AUTO;
+}
+
+struct gw_drivers_text gw_drivers_text(unsigned drivers)
+{
+    if (drivers == GW_DRIVERS_AUTO)
+        return (struct gw_drivers_text){"auto"};
+    struct gw_drivers_text list = {""};
+    for (unsigned id = 0; id < GW_DRIVER_SELF; id++) {
+        size_t used = strlen(list.text);
+        if (gw_drivers_have(drivers, id))
+            snprintf(list.text + used, sizeof list.text - used, "%s%s", used ? "," : "",
+                     table[id].name);
+    }
+    return list;
+}
+
+const char *gw_driver_id_name(enum gw_driver_id id)
+{
+    return table[id].name;
 }
 
 const char *gw_driver_name(size_t index)
@@ -50,9 +79,12 @@ const char *gw_driver_name(size_t index)
     return index < GW_DRIVER_SELF ? table[index].name : NULL;
 }
 
-unsigned gw_driver_partners(enum gw_driver_id id)
+unsigned gw_drivers_partners(unsigned drivers)
 {
-    return table[id].partners;
+    unsigned partners = 0;
+    for (unsigned id = 0; id < GW_DRIVERS; id++)
+        partners |= gw_drivers_have(drivers, id) ? table[id].partners : 0;
+    return partners;
 }
 
 /* The folder of the shared library, or of the program that has the static one inside. */
@@ -169,10 +201,10 @@ void gw_devices_close(struct gw_devices *devices)
 
 int gw_driver_check(const gw_config *config, const char *driver, char *detail, size_t capacity)
 {
-    enum gw_driver_id id = gw_driver_named(driver);
+    enum gw_driver_id id = driver ? driver_named(driver, strlen(driver)) : GW_DRIVERS;
     gw_config *settings = NULL;
     struct gw_reason reason;
-    int error = id == GW_DRIVER_AUTO
+    int error = id == GW_DRIVERS
                     ? gw_fail(-EINVAL, "there is no driver \"%.80s\"; `gradwire info` lists them",
                               driver ? driver : "(null)")
                     : gw_config_resolve(config, &settings);

@@ -13,10 +13,20 @@ enum gw_driver_id {
     GW_DRIVER_VERBS,
     GW_DRIVER_DPDK,
     GW_DRIVER_UDP,
+    GW_DRIVER_TCP,
     GW_DRIVER_SELF, /* for a rank's messages to itself; it cannot be named */
     GW_DRIVERS,
-    GW_DRIVER_AUTO = 255,
 };
+
+/* Sets of drivers have a bit for each id. */
+enum {
+    GW_DRIVERS_AUTO = 1U << GW_DRIVER_SHM | 1U << GW_DRIVER_VERBS | 1U << GW_DRIVER_TCP,
+};
+
+static inline bool gw_drivers_have(unsigned drivers, enum gw_driver_id id)
+{
+    return drivers >> id & 1;
+}
 
 /* A driver is opened before any lane is told to use it, and by one thread at a time. */
 struct gw_devices {
@@ -35,11 +45,16 @@ int gw_devices_open(struct gw_devices *devices, enum gw_driver_id id, struct gw_
 void gw_devices_forget(struct gw_devices *devices, const struct gw_region *region);
 void gw_devices_close(struct gw_devices *devices);
 
-/* GW_DRIVER_AUTO for any name that is not a driver's. */
-enum gw_driver_id gw_driver_named(const char *name);
-const char *gw_driver_id_name(unsigned id);
+/* From a valid GW_DRIVER, and back. */
+unsigned gw_drivers_named(const char *setting);
+struct gw_drivers_text {
+    char text[32];
+};
+struct gw_drivers_text gw_drivers_text(unsigned drivers);
 
-/* The drivers that `id` can talk to, as bits by id. */
-unsigned gw_driver_partners(enum gw_driver_id id);
+const char *gw_driver_id_name(enum gw_driver_id id);
+
+/* The drivers that any of these can talk to. */
+unsigned gw_drivers_partners(unsigned drivers);
 
 #endif

@@ -24,8 +24,9 @@ const struct gw_setting gw_settings[] = {
      SECONDS(0.001, 1e9)},
 
     /* The engine */
-    {"GW_DRIVER", "auto", "The driver; auto is shm on one host, else verbs",
-     CHOICE("auto|shm|verbs|dpdk|udp")},
+    {"GW_DRIVER", "auto",
+     "The driver, or shm and one for other hosts; auto is shm, else verbs, else tcp",
+     CHOICE("auto|shm|verbs|dpdk|udp|tcp|shm,verbs|shm,dpdk|shm,udp|shm,tcp")},
     {"GW_LANES", "1", "Lanes per rank, the same on all; each after the first has its own thread",
      INTEGER(1, 64)},
     {"GW_PROGRESS", "caller", "Who polls the first lane: the waiting caller, or a thread",

@@ -166,7 +166,7 @@ static void library_describes_itself(struct rank *r)
     CHECK(strcmp(gw_version(), PROJECT_VERSION) == 0);
     CHECK(strcmp(gw_simd_name(), "avx512") == 0 || strcmp(gw_simd_name(), "avx2") == 0 ||
           strcmp(gw_simd_name(), "portable") == 0);
-    CHECK(lists(gw_driver_name, r->driver));
+    CHECK(lists(gw_driver_name, "shm") && lists(gw_driver_name, "tcp"));
     CHECK(lists(gw_codec_name, "none") && lists(gw_codec_name, "int8"));
     CHECK(lists(gw_setting_name, "GW_RENDEZVOUS"));
     CHECK(!gw_driver_name(SIZE_MAX) && !gw_codec_name(SIZE_MAX) && !gw_setting_name(SIZE_MAX));
@@ -207,7 +207,7 @@ static void traffic_is_counted_on_the_named_driver(struct rank *r)
         buffer_free(&buffer);
     }
     const char *driver = gw_peer_driver(r->comm, r->next);
-    CHECK_THAT(driver && strcmp(driver, r->driver) == 0, "it is %s", driver ? driver : "NULL");
+    CHECK_THAT(driver && may_use(r, driver), "it is %s", driver ? driver : "NULL");
     const char *device = gw_peer_device(r->comm, r->next, 0);
     CHECK(device && *device && (strcmp(device, "memory") == 0) == (strcmp(driver, "shm") == 0));
     CHECK(!gw_peer_device(r->comm, r->next, -1) && !gw_peer_device(r->comm, r->next, 64));

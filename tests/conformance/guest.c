@@ -65,7 +65,7 @@ static int count_descriptors(const struct rank *r, bool print)
         if (print)
             fprintf(stderr, "rank %d has descriptor %d: %s\n", r->id, fd, target);
         /* DPDK's interrupt thread closes its epoll descriptor and makes a new one at any time. */
-        count += strcmp(r->driver, "dpdk") != 0 || !strstr(target, "[eventpoll]");
+        count += !may_use(r, "dpdk") || !strstr(target, "[eventpoll]");
     }
     return count;
 }
@@ -105,7 +105,7 @@ static void guest_leaves_nothing_behind(struct rank *r)
     workers_run(r, do_nothing, 1, NULL);
     sleep_seconds(0.01);
     /* DPDK's runtime starts once per process and stays, so there the second use is measured. */
-    if (strcmp(r->driver, "dpdk") == 0) {
+    if (may_use(r, "dpdk")) {
         rank_open(r);
         use_everything(r, 0);
         rank_close(r);

@@ -23,7 +23,7 @@ enum {
 static const char usage[] =
     "usage: conformance [OPTION...] [PATTERN...]\n"
     "Run the cases whose names match a pattern, such as 'gossip_*', or all.\n\n"
-    "  --driver NAME    shm (default), udp, dpdk or verbs\n"
+    "  --driver NAME    a value of GW_DRIVER: shm (default), tcp, udp, dpdk, verbs, ...\n"
     "  --mode MODE      what ranks are: processes (default); threads, leaving out the cases\n"
     "                   that need processes; or mixed, which is threads wherever possible\n"
     "  --scale N        divide the large sizes and counts by N\n"
@@ -119,15 +119,19 @@ static const struct test_case *case_named(char *name)
 /* Says why not, if not. */
 static bool driver_can_run(void)
 {
+    if (strcmp(options.driver, "auto") == 0)
+        return true;
+    const char *comma = strchr(options.driver, ',');
+    const char *driver = comma ? comma + 1 : options.driver;
     /* It has no port to check until the launcher has laid out a network. */
-    if (strcmp(options.driver, "dpdk") == 0) {
+    if (strcmp(driver, "dpdk") == 0) {
         only_pairs_can_launch = !in_ci() && !job_can_launch(&options, 3);
         return job_can_launch(&options, 2);
     }
     char detail[500] = "";
-    if (gw_driver_check(NULL, options.driver, detail, sizeof detail) == 0)
+    if (gw_driver_check(NULL, driver, detail, sizeof detail) == 0)
         return true;
-    fprintf(stderr, "the %s driver cannot run here: %s\n", options.driver, detail);
+    fprintf(stderr, "the %s driver cannot run here: %s\n", driver, detail);
     return false;
 }
 

@@ -41,7 +41,19 @@ conformance_runs = {
   },
   'shm-poller': {'args': [few_ranks, brisk_pace], 'env': ['GW_PROGRESS=threads']},
   'udp': {'args': ['--driver=udp', few_ranks, brisk_pace]},
+  'tcp': {'args': ['--driver=tcp', few_ranks, brisk_pace], 'suites': ['slow']},
 }
+foreach driver, counts : {'shm': [4], 'udp': [2, 4], 'tcp': [2, 4]}
+  foreach count : counts
+    conformance_runs += {
+      '@0@-@1@-lanes'.format(driver, count): {
+        'args': ['--driver=' + driver, few_ranks, brisk_pace],
+        'env': ['GW_LANES=@0@'.format(count)],
+        'suites': ['long'],
+      },
+    }
+  endforeach
+endforeach
 if 'dpdk' in driver_modules
   conformance_runs += {'dpdk': {'args': ['--driver=dpdk', few_ranks, brisk_pace]}}
 endif

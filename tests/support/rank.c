@@ -9,6 +9,11 @@
 
 /* ---- Steps that bypass the library ---- */
 
+bool may_use(const struct rank *r, const char *driver)
+{
+    return strstr(strcmp(r->driver, "auto") == 0 ? "shm,verbs,tcp" : r->driver, driver) != NULL;
+}
+
 size_t scaled(const struct rank *r, size_t amount)
 {
     return (amount + r->board->scale - 1) / r->board->scale;
@@ -228,6 +233,9 @@ int rank_run_process(const struct test_case *test, const char *folder)
     CHECK(id);
     struct rank rank = make_rank(test, folder, board, (int)strtol(id, NULL, 10));
     CHECK(rank.id >= 0 && rank.id < board->ranks);
+    /* A launcher may give each host a driver of its own. */
+    const char *driver = getenv("GW_DRIVER");
+    rank.driver = driver ? driver : rank.driver;
     check_adopt(rank.id, NULL);
     limit_lifetime(board);
     if (test->flags & SIGNALLED) {

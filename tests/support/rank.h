@@ -19,7 +19,7 @@ struct rank {
     int previous;
     gw_comm *comm; /* open unless the case OPENS_ITSELF; closed afterwards unless NULL */
     int variant;
-    const char *driver;
+    const char *driver; /* GW_DRIVER, which may allow several */
     const char *folder; /* shared by the ranks, and removed after the job */
     const char *edges;  /* the path of the case's graph */
 
@@ -36,6 +36,9 @@ int rank_run_threads(const struct test_case *test, const char *folder);
 gw_config *rank_config(struct rank *r);
 void rank_open(struct rank *r);
 void rank_close(struct rank *r);
+
+/* Whether this rank's GW_DRIVER allows that driver. */
+bool may_use(const struct rank *r, const char *driver);
 
 /* A size or count divided by the scale, at least 1; seconds multiplied by the patience. */
 size_t scaled(const struct rank *r, size_t amount);

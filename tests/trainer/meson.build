@@ -19,12 +19,13 @@ test(
 same_bits_cases = {
   'shm': ['shm', '4', []],
   'udp': ['udp', '4', []],
+  'tcp': ['tcp', '4', []],
   'dpdk-memif': ['dpdk', '2', []],
   'dpdk-veth': ['dpdk', '4', ['privileged']],
   'verbs': ['verbs', '4', ['vm']],
 }
 foreach name, case : same_bits_cases
-  built = case[0] in ['shm', 'udp'] or case[0] in driver_modules
+  built = case[0] in ['shm', 'udp', 'tcp'] or case[0] in driver_modules
   test(
     'trainer-same-bits-' + name,
     find_program('same_bits.sh'),
