@@ -18,7 +18,7 @@ test_the_report_for_people() {
     has out '^  kernels +portable$'
     has out '^  codecs +none bf16 fp16 int8'
     has out '^  shm +ready'
-    for driver in verbs dpdk udp; do
+    for driver in verbs dpdk udp tcp; do
         has out "^  $driver +(ready|cannot run: .{20})"
     done
     has out '^  GW_LANES=3 \(environment\)$'

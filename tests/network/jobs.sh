@@ -1,0 +1,161 @@
+#!/usr/bin/env bash
+# Whole jobs on the four hosts of hosts.sh, inside which this runs. $CONFORMANCE is that suite.
+# shellcheck source=tests/cli/harness.sh
+source "$(dirname "$0")/../cli/harness.sh"
+LAUNCH=$(dirname "$(readlink -f "$0")")/launch.sh
+
+# The rules below must never reach a real host's firewall.
+[[ -n ${HOSTS-} ]] || fail "run this through hosts.sh"
+ip link show to3 &>/dev/null || fail "run this through hosts.sh"
+
+need() {
+    local what=$1
+    shift
+    "$@" &>/dev/null && return
+    [[ ${CI-} != true ]] || fail "$what is missing"
+    skip "$what is missing"
+}
+
+need_ipv6() {
+    need IPv6 test -d /proc/sys/net/ipv6
+}
+
+need_dpdk() {
+    need "the dpdk driver" test -e "$(dirname "$GRADWIRE")/gradwire-dpdk.so"
+}
+
+# The hosts have no RDMA of their own, whatever the real one has.
+export GW_VERBS_DEVICE=absent
+
+# across STATUS RANKS DRIVER SUBCOMMAND...
+across() {
+    expect "$1" "$LAUNCH" run -n "$2" --driver "$3" -- "$GRADWIRE" "${@:4}"
+}
+
+SMALL_BENCH=(bench allreduce -s "8,1M" -i 2 -w 1 --json)
+
+# trains_as_on_one_host RANKS DRIVER DRIVERS_SEEN OPTION...
+trains_as_on_one_host() {
+    need "the package dataset-fashion-mnist" test -d /usr/share/datasets/fashion-mnist
+    local train=(train --json --hidden 32 --batch 8 --train-samples 100 --test-samples 20
+        --epochs 2 "${@:4}")
+    expect 0 "$GRADWIRE" "${train[@]}" -n "$1" --driver shm
+    local hash
+    hash=$(jq -es last.parameter_hash out)
+    across 0 "$1" "$2" "${train[@]}"
+    holds "last | .parameter_hash == $hash and (.driver | split(\"+\") | sort) == $3"
+    holds 'last.device | split("+") | sort == ["eth0", "memory"]'
+}
+
+# conforms DRIVER OPTION...
+conforms() {
+    timeout 800 "$CONFORMANCE" --launcher "$LAUNCH" --scale 16 --patience 2 --driver "$@" \
+        >out 2>err || fail "the conformance suite failed on $*"
+}
+
+# filter RULE...: on what the router passes on.
+filter() {
+    trap 'nft delete table inet filter' EXIT
+    nft -f - <<RULES || fail "nftables refused the rules"
+table inet filter {
+    chain passing {
+        type filter hook forward priority 0
+        $(printf '%s\n' "$@")
+    }
+}
+RULES
+}
+
+# ---- Choosing drivers ----
+
+test_auto_falls_back_to_tcp_and_says_so_once() {
+    across 0 8 auto "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0 and .driver == "tcp+shm" and .device == "eth0+memory")'
+    if compgen -G '/sys/class/infiniband/*' >/dev/null; then
+        same "$(grep -c 'falling back to tcp.*cannot use verbs: .' err)/$(wc -l <err)" 8/8
+    else
+        same "$(grep -c 'no RDMA device.*GW_DRIVER=shm,tcp' err)/$(wc -l <err)" 4/4
+    fi
+}
+
+test_named_drivers_are_used_without_a_warning() {
+    across 0 3 shm,tcp "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0 and .driver == "tcp+shm")'
+    lacks err .
+    across 0 3 tcp "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0 and .driver == "tcp" and .device == "eth0")'
+    DRIVER_ON_2=tcp across 0 3 auto "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0 and .driver == "tcp+shm")'
+    lacks err .
+}
+
+test_a_named_driver_never_falls_back() {
+    across 1 2 shm "${SMALL_BENCH[@]}"
+    has err 'shm needs both ranks on one host.*shm,tcp'
+    across 1 2 shm,verbs "${SMALL_BENCH[@]}"
+    has err 'the verbs driver cannot run here'
+    DRIVER_ON_2=shm,udp across 1 2 auto "${SMALL_BENCH[@]}"
+    has err 'GW_DRIVER is (auto on rank 0 and shm,udp|shm,udp on rank 1 and auto)'
+}
+
+# ---- Networks that are in the way ----
+
+test_a_firewall_is_named_and_a_port_range_gets_through() {
+    filter 'tcp dport { 29400, 31000-31019 } accept' 'tcp flags & (syn | ack) == syn drop'
+    GW_PORT_RANGE=31000-31019 GW_LANES=2 across 0 4 tcp "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0)'
+    # Now it drops each data connection's knock, which is its only segment of 16 bytes.
+    nft insert rule inet filter passing 'tcp flags & psh == psh ip length 68 drop'
+    GW_PORT_RANGE=31000-31019 GW_PEER_TIMEOUT=1 across 1 2 tcp "${SMALL_BENCH[@]}"
+    has err 'no tcp connection to rank 0 at 198.18.1.10 port 310.*firewall'
+}
+
+# Heartbeats and small messages get through, and full packets vanish without a word.
+test_a_black_hole_for_long_packets_is_named() {
+    filter 'meta length > 1400 drop'
+    GW_PEER_TIMEOUT=1 across 1 2 tcp bench bandwidth -s 1M -i 2 -w 1
+    has err 'took none of the tcp data.*MTU'
+}
+
+# ---- The trainer ----
+
+test_training_on_shm_and_tcp() {
+    trains_as_on_one_host 8 auto '["shm", "tcp"]' --graph full --codec int8
+}
+
+test_training_on_shm_udp_and_dpdk() {
+    need_dpdk
+    DRIVER_ON_3=shm,dpdk trains_as_on_one_host 6 shm,udp '["shm", "udp"]' --algorithm allreduce
+}
+
+test_training_over_ipv6() {
+    need_ipv6
+    FAMILY=6 GW_LANES=2 trains_as_on_one_host 5 shm,tcp '["shm", "tcp"]' --algorithm allreduce
+}
+
+# ---- The conformance suite ----
+
+test_some_cases_conform_on_shm_and_tcp() {
+    conforms auto message_lengths gossip_ring_5 killed_during_barrier close_delivers_what_was_sent
+}
+
+all_cases_conform_on_shm_and_tcp() {
+    conforms auto --max-ranks 17
+}
+
+all_cases_conform_on_shm_and_tcp_over_ipv6() {
+    need_ipv6
+    FAMILY=6 conforms shm,tcp --max-ranks 17
+}
+
+all_cases_conform_on_shm_udp_and_dpdk() {
+    need_dpdk
+    DRIVER_ON_3=shm,dpdk conforms shm,udp --max-ranks 7
+}
+
+all_cases_conform_on_the_ipv6_loopback() {
+    need_ipv6
+    GW_ADDRESS=::1 conforms tcp --max-ranks 17 --launcher "$GRADWIRE"
+}
+
+run_tests "$@"

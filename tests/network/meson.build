@@ -1,0 +1,20 @@
+# The whole conformance suite on each mix takes too long for every change.
+network_runs = {
+  'jobs': [],
+  'shm-tcp': ['all_cases_conform_on_shm_and_tcp'],
+  'shm-tcp-ipv6': ['all_cases_conform_on_shm_and_tcp_over_ipv6'],
+  'shm-udp-dpdk': ['all_cases_conform_on_shm_udp_and_dpdk'],
+  'tcp-ipv6-loopback': ['all_cases_conform_on_the_ipv6_loopback'],
+}
+foreach name, functions : network_runs
+  test(
+    'network-' + name,
+    find_program('hosts.sh'),
+    args: [files('jobs.sh'), functions],
+    env: {'GRADWIRE': gradwire_command.full_path(), 'CONFORMANCE': conformance.full_path()},
+    depends: [gradwire_command, conformance, module_targets],
+    suite: ['network', 'privileged', name == 'jobs' ? 'slow' : 'long'],
+    is_parallel: false,
+    timeout: 900,
+  )
+endforeach
