@@ -217,7 +217,8 @@ static void traffic_is_counted_on_the_named_driver(struct rank *r)
     uint64_t against = counter(r, r->id == 0 ? "wire_bytes_received" : "wire_bytes_sent");
     CHECK(along > 2 * MIB && along < 2 * MIB + MIB / 16);
     CHECK(against < MIB / 16);
-    CHECK(counter(r, r->id == 0 ? "frames_sent" : "frames_received") >= 2 * MIB / SLOT_BYTES);
+    /* The message from the pool may be written in place, as one frame. */
+    CHECK(counter(r, r->id == 0 ? "frames_sent" : "frames_received") > MIB / SLOT_BYTES);
     MEET(r);
 }
 
