@@ -66,7 +66,26 @@ if 'verbs' in driver_modules
         ['--timeout', '850', conformance],
         ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4', few_ranks],
       ],
-      'suites': ['vm'],
+      # The sanitizers see more on the strict provider, and far sooner.
+      'suites': ['vm', 'slow'],
+    },
+    'verbs-lanes': {
+      'program': vm,
+      'args': ['--timeout', '850', files('../drivers/verbs/lanes.sh'), conformance],
+      'suites': ['vm', 'slow', 'long'],
+    },
+    'verbs-strict': {
+      'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace],
+      'env': [strict_verbs_env],
+    },
+    'verbs-strict-2-lanes': {
+      'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace],
+      'env': [strict_verbs_env, 'GW_LANES=2', 'GW_VERBS_DEVICE=strict_roce0'],
+      'suites': ['long'],
+    },
+    'verbs-strict-4-lanes': {
+      'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace],
+      'env': [strict_verbs_env, 'GW_LANES=4', 'GW_VERBS_DEVICE=strict_ib1,strict_roce0,strict_ib0'],
     },
   }
 endif

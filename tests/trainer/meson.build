@@ -37,6 +37,19 @@ foreach name, case : same_bits_cases
   )
 endforeach
 
+if 'verbs' in driver_modules
+  test(
+    'trainer-same-bits-verbs-strict',
+    find_program('same_bits.sh'),
+    args: [gradwire_command, 'verbs', '4', 'true'],
+    env: strict_verbs_env,
+    depends: strict_verbs_module,
+    suite: 'trainer',
+    is_parallel: false,
+    timeout: 560,
+  )
+endif
+
 test(
   'trainer-targets',
   find_program('targets.sh'),

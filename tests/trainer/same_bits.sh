@@ -14,7 +14,8 @@ common=(-n "$ranks" --json --hidden 32 --batch 8 --train-samples 100 --test-samp
 variants=('--codec none' '--codec int8' '--algorithm allreduce')
 
 runner=()
-if [[ $driver == verbs ]]; then
+# A module folder is named for the strict provider, which needs no guest.
+if [[ $driver == verbs && ! ${GW_MODULE_DIR:-} ]]; then
     runner=("$(dirname "$0")/../../scripts/vm" --timeout 500 --)
     # The guest has another CPU than the host, so both need kernels that any x86-64 can run.
     export OPENBLAS_CORETYPE=${OPENBLAS_CORETYPE:-Prescott}

@@ -16,3 +16,4 @@ strict_verbs_module = shared_module(
   dependencies: [ibverbs_dep, driver_support_dep],
 )
 strict_verbs_env = 'GW_MODULE_DIR=' + meson.current_build_dir()
+module_targets += strict_verbs_module
