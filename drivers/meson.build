@@ -1,5 +1,5 @@
 # Code that the library and the modules each link a copy of.
-driver_support_sources = files('driver.c')
+driver_support_sources = files('driver.c', 'interface.c', 'ports.c')
 subdir('datagram')
 driver_support_lib = static_library(
   'driver_support',
@@ -15,6 +15,7 @@ driver_support_dep = declare_dependency(
 builtin_driver_sources = []
 subdir('self')
 subdir('shm')
+subdir('tcp')
 subdir('udp')
 
 # name: {'sources', 'dependencies', and optionally 'c_args' and 'link_args'}

@@ -20,7 +20,7 @@ static int explain_errno(struct gw_reason *why, const char *what)
     return gw_explain(why, -error, "the shm driver cannot %s: %s; %s", what, strerror(error),
                       error == EMFILE   ? "raise the limit on open files (ulimit -n)"
                       : error == ENOMEM ? "free some memory, or raise its limit"
-                                        : "allow memfd_create and eventfd, or set GW_DRIVER=udp");
+                                        : "allow memfd_create and eventfd, or set GW_DRIVER=tcp");
 }
 
 static int nonsense(struct gw_reason *why)
@@ -140,6 +140,12 @@ static int shm_link_open(struct gw_queue *queue, const struct gw_link_config *co
     else
         *handle = (struct gw_link *)link;
     return error;
+}
+
+static struct gw_device_name shm_describe(const struct gw_link *link)
+{
+    (void)link;
+    return (struct gw_device_name){"memory"};
 }
 
 static int keep_bell(struct shm_link *link, int fd, struct gw_reason *why)
@@ -267,6 +273,7 @@ const struct gw_driver gw_shm_driver = {
     .device_open = shm_device_open,
     .queue_open = shm_queue_open,
     .link_open = shm_link_open,
+    .describe = shm_describe,
     .hear = shm_hear,
     .link_close = shm_link_close,
     .queue_close = shm_queue_close,

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "drivers/interface.h"
+#include "drivers/ports.h"
 #include "drivers/udp/address.h"
 
 enum {
@@ -261,24 +263,21 @@ static int link_open(struct gw_queue *opaque, const struct gw_link_config *confi
     return gw_datagram_link_open(&queue->base, config, &address, sizeof(struct link), link, why);
 }
 
+static struct gw_device_name describe(const struct gw_link *link)
+{
+    union gw_udp_address local;
+    gw_udp_import(&((const struct link *)link)->base.mine.address, AF_INET6, 0, &local);
+    return gw_interface_with(&local.any);
+}
+
 /* ---- Queues and devices ---- */
 
 static int open_socket(const struct device *device, struct gw_reason *why)
 {
-    const union gw_udp_address *bound = &device->bound;
-    int fd = gw_udp_socket(device->config, bound->any.sa_family);
+    union gw_udp_address address = device->bound;
+    int fd = gw_socket_in_range(device->config, SOCK_DGRAM, &address.any, "GW_UDP_ADDRESS", why);
     if (fd < 0)
-        return gw_explain(why, -errno, "cannot make a UDP socket: %s; check ulimit -n",
-                          strerror(errno));
-    if (bind(fd, &bound->any, gw_udp_address_bytes(bound)) < 0) {
-        int error = errno;
-        struct gw_dg_address address = gw_udp_export(bound);
-        device->config->close_fd(fd);
-        return gw_explain(why, -error,
-                          "cannot bind a UDP socket to %s: %s; set GW_UDP_ADDRESS to an address of "
-                          "this host",
-                          gw_datagram_address_text(&address).text, strerror(error));
-    }
+        return fd;
     setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){SOCKET_BUFFER_BYTES}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER_BYTES}, sizeof(int));
     return fd;
@@ -388,6 +387,7 @@ const struct gw_driver gw_udp_driver = {
     .device_open = device_open,
     .queue_open = queue_open,
     .link_open = link_open,
+    .describe = describe,
     .hear = gw_datagram_hear,
     .link_close = gw_datagram_link_close,
     .queue_close = queue_close,

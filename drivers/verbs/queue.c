@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "drivers/verbs/link.h"
+#include "drivers/verbs/rails.h"
 
 enum {
     BURST = 32,
@@ -18,7 +19,7 @@ enum {
 int gw_verbs_queue_open(struct gw_device *handle, unsigned index, const struct gw_host *host,
                         void *lane, struct gw_queue **opened, struct gw_reason *why)
 {
-    struct gw_verbs_device *device = (struct gw_verbs_device *)handle;
+    struct gw_verbs_device *device = gw_verbs_device_of_lane(handle, index);
     struct gw_verbs_queue *queue = calloc(1, sizeof *queue);
     if (!queue)
         return gw_explain(why, -ENOMEM, "out of memory while opening a verbs queue");
@@ -95,7 +96,7 @@ int gw_verbs_take_buffer(struct gw_verbs_queue *queue, struct gw_verbs_buffer *t
             gw_explain(why, 0, "out of memory for the buffers of a verbs link");
         return -ENOMEM;
     }
-    struct ibv_mr *mr = gw_verbs_mr(queue->device, buffer->region, why);
+    struct ibv_mr *mr = gw_verbs_mr(queue->device, buffer->region, GW_VERBS_LOCAL, why);
     if (!mr) {
         queue->host->give_buffer(queue->lane, buffer);
         return -ENOMEM;
@@ -160,6 +161,7 @@ static void serve(struct gw_verbs_link *link)
         return;
     gw_verbs_retire(link, link->tx.acknowledged);
     gw_verbs_deliver(link);
+    gw_verbs_go_on_placing(link);
     gw_verbs_send_credits_if_due(link);
     if (link->state == GW_VERBS_FAILED)
         gw_verbs_report_failure(link);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "drivers/ports.h"
 #include "engine/control/key.h"
 #include "engine/control/state.h"
 #include "engine/core/config.h"
@@ -263,22 +264,23 @@ static int listen_for_peers(struct gw_control *control)
     gw_comm *comm = control->comm;
     struct gw_card *card = &control->meeting.cards[comm->rank];
     randombytes_buf(card->id, sizeof card->id);
-    card->driver = (uint8_t)comm->driver;
+    card->drivers = (uint8_t)comm->drivers;
     card->lanes = (uint8_t)comm->lane_count;
     card->peer_timeout_ms = (uint32_t)gw_min(comm->peer_timeout / GW_MILLISECOND, UINT32_MAX);
 
     union gw_address address = control->address;
+    struct gw_reason why;
     control->listeners[TCP] =
-        gw_address_listen(&address, "set GW_ADDRESS to an IP address of this host");
+        gw_socket_in_range(&comm->devices.config, SOCK_STREAM, &address.any, "GW_ADDRESS", &why);
     if (control->listeners[TCP] < 0)
-        return control->listeners[TCP];
+        return gw_fail(control->listeners[TCP], "%s", why.text);
     gw_card_set_address(card, &address);
 
     union gw_address wildcard = {.storage = {.ss_family = address.any.sa_family}};
     comm->devices.config.bind_address =
         gw_address_is_loopback(&address) ? control->address.storage : wildcard.storage;
 
-    if (comm->driver != GW_DRIVER_AUTO && comm->driver != GW_DRIVER_SHM)
+    if (!gw_drivers_have(comm->drivers, GW_DRIVER_SHM))
         return 0;
     address = gw_card_local_address(card);
     control->listeners[LOCAL] = gw_address_listen(&address, "allow sockets of the AF_UNIX family");

@@ -40,7 +40,7 @@ struct gw_comm {
     atomic_bool has_split;
     uint64_t spin;
     gw_config *settings;
-    enum gw_driver_id driver;
+    unsigned drivers; /* the set that GW_DRIVER allows */
     struct gw_pool *pool;
     struct gw_registry *registry;
     struct gw_devices devices;

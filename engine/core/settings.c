@@ -2,6 +2,7 @@
 
 #define TEXT .kind = GW_SETTING_TEXT
 #define SECRET .kind = GW_SETTING_SECRET
+#define PORTS .kind = GW_SETTING_PORTS
 #define INTEGER(from, to) .kind = GW_SETTING_INTEGER, .least = (from), .most = (to)
 #define SECONDS(from, to) .kind = GW_SETTING_SECONDS, .least = (from), .most = (to)
 #define CHOICE(list) .kind = GW_SETTING_CHOICE, .choices = (list)
@@ -16,14 +17,16 @@ const struct gw_setting gw_settings[] = {
     {"GW_JOB", "", "An id that keeps apart jobs with the same key", TEXT},
     {"GW_ADDRESS", "", "The IP address that other ranks dial; without it, the route to rank 0",
      TEXT},
+    {"GW_PORT_RANGE", "", "low-high: the TCP and UDP ports that a rank may listen on", PORTS},
     {"GW_PEER_TIMEOUT", "10", "Seconds of silence until a peer is dead", SECONDS(0.1, 1e7)},
     {"GW_CONNECT_TIMEOUT", "120", "Seconds for the ranks to meet", SECONDS(0.01, 1e7)},
     {"GW_OP_TIMEOUT", "1800", "Seconds that a blocking call waits for live peers",
      SECONDS(0.001, 1e9)},
 
     /* The engine */
-    {"GW_DRIVER", "auto", "The driver; auto is shm on one host, else verbs",
-     CHOICE("auto|shm|verbs|dpdk|udp")},
+    {"GW_DRIVER", "auto",
+     "The driver, or shm and one for other hosts; auto is shm, else verbs, else tcp",
+     CHOICE("auto|shm|verbs|dpdk|udp|tcp|shm,verbs|shm,dpdk|shm,udp|shm,tcp")},
     {"GW_LANES", "1", "Lanes per rank, the same on all; each after the first has its own thread",
      INTEGER(1, 64)},
     {"GW_PROGRESS", "caller", "Who polls the first lane: the waiting caller, or a thread",
@@ -39,7 +42,9 @@ const struct gw_setting gw_settings[] = {
     {"GW_MODULE_DIR", "", "A folder to search first for the verbs and dpdk modules", TEXT},
 
     /* The verbs driver */
-    {"GW_VERBS_DEVICE", "", "The RDMA device, such as mlx5_0; without it, the best active one",
+    {"GW_VERBS_DEVICE", "",
+     "RDMA devices that the lanes take in turn, such as mlx5_0,mlx5_1:2; without it, the best "
+     "active one",
      TEXT},
     {"GW_VERBS_PORT", "", "The device's port; without it, the best active one", INTEGER(1, 255)},
     {"GW_VERBS_GID_INDEX", "", "The port's GID; without it, RoCE v2 with IPv4 comes first",

@@ -164,6 +164,18 @@ static void ports_rank_by_kind_then_speed_then_name(void **state)
     assert_says(why.text, "mlx5_2 port 1 is down");
 }
 
+static void nearness_decides_between_equal_ports(void **state)
+{
+    (void)state;
+    struct gw_verbs_port ports[] = {roce_port("mlx5_0"), roce_port("mlx5_1"), roce_port("mlx5_2")};
+    ports[0].distance = 32;
+    ports[1].distance = 12;
+    ports[2].distance = 10;
+    assert_int_equal(gw_verbs_choose_port(ports, 3, &options, &why), 2);
+    ports[2].attr.active_width = 1;
+    assert_int_equal(gw_verbs_choose_port(ports, 3, &options, &why), 1);
+}
+
 static void a_named_port_never_falls_back(void **state)
 {
     (void)state;
@@ -297,12 +309,13 @@ static void malformed_notes_are_refused(void **state)
     assert_int_equal(parse(good, sizeof good - 1, GW_VERBS_HELLO), -EPROTO);
     assert_int_equal(parse(good, sizeof good, GW_VERBS_READY), -EPROTO);
 
-    struct gw_verbs_note bad[] = {good, good, good, good, good, good};
+    struct gw_verbs_note bad[] = {good, good, good, good, good, good, good};
     bad[0].version++;
     bad[1].qp_number = bad[2].first_psn = 1 << 24;
     bad[3].address.mtu = 0;
     bad[4].address.mtu = IBV_MTU_4096 + 1;
     bad[5].address.link_layer = 9;
+    bad[6].address.message_max = 0;
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
         assert_int_equal(parse(bad[i], sizeof good, GW_VERBS_HELLO), -EPROTO);
 
@@ -336,6 +349,7 @@ int main(void)
         TEST(the_control_address_breaks_a_tie),
         TEST(a_named_gid_is_used_or_refused),
         TEST(ports_rank_by_kind_then_speed_then_name),
+        TEST(nearness_decides_between_equal_ports),
         TEST(a_named_port_never_falls_back),
         TEST(unusable_ports_name_the_remedy),
         TEST(roce_paths_can_be_routed),
