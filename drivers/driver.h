@@ -10,8 +10,8 @@
  * what the queues of one device share. The owner changes from thread to thread.
  *
  * The engine takes each frame the moment it is delivered, and what it keeps must cost the link
- * nothing: a driver replaces a kept buffer with a new one. So a link always drains, and the engine's
- * own credits bound what is kept.
+ * nothing: a driver replaces a kept buffer with a new one. So a link always drains, and the
+ * engine's own credits bound what is kept.
  */
 #ifndef GW_DRIVERS_DRIVER_H
 #define GW_DRIVERS_DRIVER_H

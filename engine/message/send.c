@@ -228,9 +228,10 @@ bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header
 void gw_send_finish(struct gw_correspondent *to)
 {
     GW_LIST_EACH (at, &to->queued) {
-        if (!can_go_whole(gw_request_at(at)))
+        if (can_go_whole(gw_request_at(at)))
+            send_whole(gw_request_at(at), GW_FRAME_MESSAGE);
+        else if (gw_request_at(at)->bytes <= GW_EAGER_MAX)
             break;
-        send_whole(gw_request_at(at), GW_FRAME_MESSAGE);
     }
 }
 

@@ -266,7 +266,27 @@ static void close_and_open_again(struct rank *r)
     }
 }
 
+/* The link is not up yet, so both requests are still queued when the rank closes. */
+static void close_delivers_a_small_send_behind_a_large_one(struct rank *r)
+{
+    if (r->id == 1) {
+        AWAIT(r, 0, 1);
+        RECEIVE(r, 0, 3, 100, 3);
+        return;
+    }
+    struct buffer large = buffer_of(r, HEAP, LARGE_BYTES, 2), small = buffer_of(r, HEAP, 100, 3);
+    gw_request *requests[3];
+    OK(gw_isend(r->comm, 1, 1, NULL, 0, &requests[0]));
+    OK(gw_isend(r->comm, 1, 2, large.data, large.bytes, &requests[1]));
+    OK(gw_isend(r->comm, 1, 3, small.data, small.bytes, &requests[2]));
+    rank_close(r);
+    post(r, 0);
+    buffer_free(&small);
+    buffer_free(&large);
+}
+
 const struct test_case lifecycle_cases[] = {
+    CASE(close_delivers_a_small_send_behind_a_large_one, 2),
     CASE(job_of_one, 1),
     CASE(job_of_one_without_a_launcher, 1, .flags = OPENS_ITSELF | OWN_PROCESS),
     VARIANT(open_in_order, "rank_0_first", RANK_0_FIRST, 4, .flags = OPENS_ITSELF),

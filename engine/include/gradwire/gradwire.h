@@ -205,7 +205,8 @@ GW_API int gw_wait(gw_request **request, double timeout, gw_status *status);
 
 /**
  * End a request, free it and set @p *request to NULL. A transfer that is already under way is
- * finished instead and its result returned, so no message is lost.
+ * finished instead and its result returned, so no message is lost. A receive that a cancelled send
+ * had matched looks again, and may then get a later message than a receive started after it.
  *
  * @retval -ECANCELED Nothing was sent or received.
  */
@@ -215,6 +216,7 @@ GW_API int gw_cancel(gw_request **request, gw_status *status);
  *
  * Every rank calls these in the same order. Once one has failed for any reason but a bad argument,
  * later ones fail too. After a failure the output is undefined and a separate input is untouched.
+ * A rank that had all it needed may succeed where others fail; its next collective then fails.
  */
 
 /** Return when every rank has called it. */
