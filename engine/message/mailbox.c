@@ -123,17 +123,17 @@ static void peer_left(struct gw_peer *peer, uint32_t context, uint32_t collectiv
     gw_receive_peer_left(circle, peer);
 }
 
-void gw_mailbox_push_out(struct gw_lane *lane)
+void gw_mailbox_push_out(struct gw_lane *lane, const gw_comm *only)
 {
     GW_LIST_EACH (at, &lane->known)
         if (correspondent_at(at))
-            gw_send_push_out(correspondent_at(at));
+            gw_send_push_out(correspondent_at(at), only);
 }
 
 static void finish(struct gw_lane *lane)
 {
     gw_receive_verify(gw_mailbox_of(lane));
-    gw_mailbox_push_out(lane);
+    gw_mailbox_push_out(lane, NULL);
 }
 
 static void close_mailbox(struct gw_lane *lane)

@@ -181,8 +181,8 @@ struct gw_request *gw_request_with_id(struct gw_list *list, uint32_t id);
 void gw_request_moved(struct gw_request *request, size_t bytes);
 void gw_request_finish(struct gw_request *request, int error);
 void gw_request_lose(struct gw_request *request, const struct gw_peer *peer);
-/* Send, ahead of a close, the small messages that wait only for their link. */
-void gw_mailbox_push_out(struct gw_lane *lane);
+/* Send, ahead of a close, the small messages that wait only for their link. NULL is all. */
+void gw_mailbox_push_out(struct gw_lane *lane, const gw_comm *only);
 
 /* circle.c */
 struct gw_circle *gw_circle_open(struct gw_mailbox *mailbox, const gw_comm *comm);
@@ -210,7 +210,7 @@ void gw_send_cancel(struct gw_request *request);
 bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header,
                      const struct gw_rx *frame);
 bool gw_send_advance(struct gw_correspondent *to);
-void gw_send_push_out(struct gw_correspondent *to);
+void gw_send_push_out(struct gw_correspondent *to, const gw_comm *only);
 void gw_send_peer_left(struct gw_correspondent *to, const struct gw_circle *circle);
 void gw_send_peer_gone(struct gw_correspondent *to);
 

@@ -8,8 +8,9 @@
 static bool matches(const struct gw_request *request, const struct gw_letter *letter)
 {
     return request->circle == letter->circle &&
-           (request->world_rank == GW_ANY_PEER ||
-            request->world_rank == letter->from->peer->rank) &&
+           (request->world_rank == GW_ANY_PEER
+                ? gw_place_of(request->comm, letter->from->peer->rank) >= 0
+                : request->world_rank == letter->from->peer->rank) &&
            (request->tag == GW_ANY_TAG || request->tag == letter->tag);
 }
 

@@ -31,7 +31,7 @@ static const char *describe(const struct gw_request *request, char text[96])
     char peer[24] = "any rank";
     char tag[24] = "any tag";
     if (request->rank != GW_ANY_PEER)
-        snprintf(peer, sizeof peer, "rank %d", request->rank);
+        snprintf(peer, sizeof peer, "rank %d", request->world_rank);
     if (request->tag != GW_ANY_TAG)
         snprintf(tag, sizeof tag, "tag %u", request->tag);
     snprintf(text, 96, "%s %s with %s",
@@ -73,8 +73,8 @@ static int explain(const struct gw_request *request)
         return gw_fail(-EMSGSIZE,
                        "the message from rank %d with tag %u has %zu bytes, and the buffer only "
                        "%zu; receive it again with a larger one",
-                       request->status.peer, request->status.tag, request->status.bytes,
-                       request->bytes);
+                       gw_world_rank(request->comm, request->status.peer), request->status.tag,
+                       request->status.bytes, request->bytes);
     case -ECANCELED:
         return gw_fail(-ECANCELED, "%s was cancelled", what);
     case -ETIMEDOUT:
@@ -335,10 +335,9 @@ int gw_messages_open(gw_comm *comm)
     return unopened ? gw_fail_system(ENOMEM, "split a communicator") : 0;
 }
 
-static void push_out_on_lane(struct gw_lane *lane, void *unused)
+static void push_out_on_lane(struct gw_lane *lane, void *comm)
 {
-    (void)unused;
-    gw_mailbox_push_out(lane);
+    gw_mailbox_push_out(lane, comm);
 }
 
 static void close_on_lane(struct gw_lane *lane, void *argument)
@@ -351,7 +350,7 @@ static void close_on_lane(struct gw_lane *lane, void *argument)
 
 void gw_messages_close(gw_comm *comm)
 {
-    gw_progress_call(comm->lanes[0], push_out_on_lane, NULL);
+    gw_progress_call(comm->lanes[0], push_out_on_lane, comm);
     /* Twice cancelled, a send does not wait for the peer to confirm. */
     for (struct gw_request *request = NULL; (request = gw_request_next_of(comm, request));)
         gw_progress_call(comm->lanes[0], cancel_on_lane, request);

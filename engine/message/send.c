@@ -264,9 +264,11 @@ bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header
     return false;
 }
 
-void gw_send_push_out(struct gw_correspondent *to)
+void gw_send_push_out(struct gw_correspondent *to, const gw_comm *only)
 {
     GW_LIST_EACH (at, &to->queued) {
+        if (only && gw_request_at(at)->comm != only)
+            continue;
         if (can_go_whole(gw_request_at(at)))
             send_whole(gw_request_at(at), GW_FRAME_MESSAGE);
         else if (gw_request_at(at)->bytes <= GW_EAGER_MAX)
