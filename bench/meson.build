@@ -19,6 +19,8 @@ bench_method_dep = declare_dependency(
 bench_dep = declare_dependency(
   link_with: static_library(
     'bench',
+    'host/facts.c',
+    'host/sysfs.c',
     'job.c',
     'names.c',
     'operations/allreduce.c',

@@ -1,83 +1,42 @@
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
+#include "bench/host/sysfs.h"
 #include "cli/cores.h"
 #include "cli/info/facts.h"
 
-#define THP_FOLDER "/sys/kernel/mm/transparent_hugepage/"
-
-/* The rest of the first line that starts with `name`, less a colon and blanks; for free(). */
-static char *read_field(const char *path, const char *name)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return NULL;
-    char *line = NULL;
-    char *value = NULL;
-    size_t capacity = 0;
-    while (!value && getline(&line, &capacity, file) > 0) {
-        if (strncmp(line, name, strlen(name)) != 0)
-            continue;
-        const char *rest = line + strlen(name);
-        rest += strspn(rest, ": \t");
-        value = strndup(rest, strcspn(rest, "\n"));
-    }
-    free(line);
-    fclose(file);
-    return value;
-}
-
-static json_int_t meminfo_number(const char *name)
-{
-    char *value = read_field("/proc/meminfo", name);
-    json_int_t number = value ? strtoll(value, NULL, 10) : 0;
-    free(value);
-    return number;
-}
-
-/* The word in brackets, in a file such as "always [madvise] never". */
-static json_t *chosen_mode(const char *path)
-{
-    char *line = read_field(path, "");
-    const char *bracket = line ? strchr(line, '[') : NULL;
-    json_t *mode = bracket ? json_stringn(bracket + 1, strcspn(bracket + 1, "]")) : NULL;
-    free(line);
-    return mode ? mode : json_string("unavailable");
-}
-
 /* Those that matter to the kernels and the checksum, as x86 and ARM name them. */
-static json_t *cpu_features(void)
+static json_t *cpu_features(const struct sysfs_folder *proc)
 {
     static const char *const relevant[] = {
         "sse4_2",   "pclmulqdq", "avx",      "avx2",        "f16c",  "fma",   "avx512f",
         "avx512bw", "avx512dq",  "avx512vl", "avx512_bf16", "asimd", "crc32", "sve",
     };
     json_t *features = json_array();
-    char *flags = read_field("/proc/cpuinfo", "flags");
-    if (!flags)
-        flags = read_field("/proc/cpuinfo", "Features");
+    json_t *line = sysfs_field(proc, "cpuinfo", "flags");
+    if (json_is_null(line))
+        line = sysfs_field(proc, "cpuinfo", "Features");
+    char *flags = json_is_string(line) ? strdup(json_string_value(line)) : NULL;
     char *rest = flags;
     for (const char *flag; (flag = strsep(&rest, " "));)
         for (size_t i = 0; i < sizeof relevant / sizeof relevant[0]; i++)
             if (strcmp(flag, relevant[i]) == 0)
                 json_array_append_new(features, json_string(flag));
     free(flags);
+    json_decref(line);
     return features;
 }
 
-static json_t *describe_cpu(void)
+static json_t *describe_cpu(const struct sysfs_folder *proc)
 {
     struct utsname system = {0};
     uname(&system);
-    char *line = read_field("/proc/cpuinfo", "model name");
-    json_t *model = json_string(line);
-    free(line);
-    return json_pack("{so ss so}", "model", model ? model : json_string("unknown"), "architecture",
-                     system.machine, "features", cpu_features());
+    json_t *model = sysfs_field(proc, "cpuinfo", "model name");
+    return json_pack("{so ss so}", "model", json_is_null(model) ? json_string("unknown") : model,
+                     "architecture", system.machine, "features", cpu_features(proc));
 }
 
 /* One array of CPU numbers for each physical core that this process may use. */
@@ -98,27 +57,72 @@ static json_t *describe_cores(void)
     return all;
 }
 
-static json_t *describe_huge_pages(void)
+/* In CPUs; 0 is no limit. Version 2 has "QUOTA PERIOD" in one file, and version 1 two files. */
+static double quota_in(const struct sysfs_folder *group)
 {
-    return json_pack("{sI sI sI so so}", "page_bytes", meminfo_number("Hugepagesize") * 1024,
-                     "reserved", meminfo_number("HugePages_Total"), "free",
-                     meminfo_number("HugePages_Free"), "transparent",
-                     chosen_mode(THP_FOLDER "enabled"), "transparent_shared",
-                     chosen_mode(THP_FOLDER "shmem_enabled"));
+    json_t *both = sysfs_text(group, "cpu.max");
+    json_t *quota = sysfs_number(group, json_is_string(both) ? "cpu.max" : "cpu.cfs_quota_us");
+    json_t *period = sysfs_number(group, "cpu.cfs_period_us");
+    const char *second = json_is_string(both) ? strchr(json_string_value(both), ' ') : NULL;
+    double length = second ? strtod(second, NULL) : json_number_value(period);
+    double cpus = length >= 1 ? json_number_value(quota) / length : 0;
+    json_decref(both);
+    json_decref(quota);
+    json_decref(period);
+    return cpus;
+}
+
+/* Any group on the way up to the root can be the tightest. `path` is used up. */
+static double tightest_quota(const char *controllers, char *path, double least)
+{
+    for (char *end = path + strcspn(path, "\n"); end; end = strrchr(path, '/')) {
+        *end = '\0';
+        struct sysfs_folder group = sysfs_at("/sys/fs/cgroup/%s%s", controllers, path);
+        double quota = quota_in(&group);
+        if (quota > 0 && (least == 0 || quota < least))
+            least = quota;
+    }
+    return least;
+}
+
+static json_t *cpu_quota(const struct sysfs_folder *proc)
+{
+    FILE *file = sysfs_open(proc, "self/cgroup");
+    if (!file)
+        return json_null();
+    double least = 0;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, file) > 0) {
+        char *path = line;
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
+        if (path)
+            least = tightest_quota(controllers, path, least);
+    }
+    free(line);
+    fclose(file);
+    return least > 0 ? json_real(least) : json_null();
 }
 
 /* Null is no limit. */
-static json_t *memlock_limit(void)
+static json_t *soft_limit(int resource)
 {
     struct rlimit limit = {0};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
+    getrlimit(resource, &limit);
     return limit.rlim_cur > INT64_MAX ? json_null() : json_integer((json_int_t)limit.rlim_cur);
 }
 
 void facts_add_host(json_t *facts)
 {
-    json_object_set_new(facts, "cpu", describe_cpu());
+    struct sysfs_folder proc = sysfs_at("/proc");
+    json_object_set_new(facts, "host",
+                        json_pack("{so so}", "name", sysfs_text(&proc, "sys/kernel/hostname"),
+                                  "kernel", sysfs_text(&proc, "sys/kernel/osrelease")));
+    json_object_set_new(facts, "cpu", describe_cpu(&proc));
     json_object_set_new(facts, "cores", describe_cores());
-    json_object_set_new(facts, "huge_pages", describe_huge_pages());
-    json_object_set_new(facts, "memlock_bytes", memlock_limit());
+    json_object_set_new(facts, "affinity", sysfs_field(&proc, "self/status", "Cpus_allowed_list"));
+    json_object_set_new(facts, "cpu_quota", cpu_quota(&proc));
+    json_object_set_new(facts, "memlock_bytes", soft_limit(RLIMIT_MEMLOCK));
+    json_object_set_new(facts, "open_files", soft_limit(RLIMIT_NOFILE));
 }

@@ -1,32 +1,16 @@
 #include <gradwire/gradwire.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/info/facts.h"
-
-/* The environment can hold any bytes, and JSON only UTF-8. */
-static json_t *any_text(const char *text)
-{
-    json_t *string = json_string(text);
-    char *ascii = string ? NULL : strdup(text);
-    if (!ascii)
-        return string;
-    for (char *c = ascii; *c; c++)
-        if ((unsigned char)*c > 127)
-            *c = '?';
-    string = json_string(ascii);
-    free(ascii);
-    return string;
-}
 
 static json_t *describe_driver(const char *name)
 {
     char detail[1024] = "";
     bool ready = gw_driver_check(NULL, name, detail, sizeof detail) == 0;
     return json_pack("{ss sb so}", "name", name, "ready", ready, "detail",
-                     any_text(ready || detail[0] ? detail : gw_last_error()));
+                     fact_from_text(ready || detail[0] ? detail : gw_last_error()));
 }
 
 /* Has "error" if gw_open() would refuse the value. */
@@ -34,10 +18,10 @@ static json_t *describe_setting(gw_config *scratch, const char *name)
 {
     const char *origin = "";
     const char *value = gw_setting_value(NULL, name, &origin);
-    json_t *setting = json_pack("{ss so ss ss}", "name", name, "value", any_text(value), "origin",
-                                origin, "help", gw_setting_help(name));
+    json_t *setting = json_pack("{ss so ss ss}", "name", name, "value", fact_from_text(value),
+                                "origin", origin, "help", gw_setting_help(name));
     if (scratch && *value && gw_config_set(scratch, name, value) < 0)
-        json_object_set_new(setting, "error", any_text(gw_last_error()));
+        json_object_set_new(setting, "error", fact_from_text(gw_last_error()));
     return setting;
 }
 
@@ -65,7 +49,7 @@ static json_t *describe_kernels(void)
     char failure[512];
     const char *name = kernels_of_a_job();
     snprintf(failure, sizeof failure, "none: %s", gw_last_error());
-    return any_text(name ? name : failure);
+    return fact_from_text(name ? name : failure);
 }
 
 void facts_add_library(json_t *facts)
