@@ -19,6 +19,13 @@ bench_method_dep = declare_dependency(
 bench_dep = declare_dependency(
   link_with: static_library(
     'bench',
+    'check/check.c',
+    'check/gather.c',
+    'check/peers.c',
+    'check/print.c',
+    'check/traffic.c',
+    'check/verdict.c',
+    'host/counters.c',
     'host/facts.c',
     'host/sysfs.c',
     'job.c',

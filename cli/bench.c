@@ -7,6 +7,7 @@
 #include "cli/launch.h"
 #include "cli/usage.h"
 
+#define SHORT_OPTIONS ":n:b:e:f:s:t:i:w:d:o:h"
 #define DEFAULT_SECONDS 0.1
 #define DEFAULT_SWEEP_SECONDS 10.0
 
@@ -83,6 +84,7 @@ static void print_help(void)
         "Operations:");
     for (size_t i = 0; bench_operation_at(i); i++)
         printf("  %-10s %s\n", bench_operation_at(i)->name, bench_operation_at(i)->summary);
+    puts("  check      Find broken and slow links; see 'gradwire bench check --help'");
     fputs(options_help, stdout);
 }
 
@@ -246,7 +248,7 @@ static bool parse(int argc, char **argv, struct request *request)
 {
     bool given[OPTION_JSON + 1] = {false};
     int option;
-    while ((option = getopt_long(argc, argv, ":n:b:e:f:s:t:i:w:d:o:h", long_options, NULL)) != -1) {
+    while ((option = getopt_long(argc, argv, SHORT_OPTIONS, long_options, NULL)) != -1) {
         if (!take_option(option, argv, request))
             return false;
         given[option] = true;
@@ -262,8 +264,21 @@ static bool parse(int argc, char **argv, struct request *request)
     return check_options_apply(request, given) && plan_sizes(request);
 }
 
+/* Options may come before the operation, and their values are no operations. */
+static bool is_check(int argc, char **argv)
+{
+    int option;
+    while ((option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1)
+        if (option == 1 && strcmp(optarg, "check") == 0)
+            break;
+    optind = 0;
+    return option == 1;
+}
+
 int cli_bench(int argc, char **argv)
 {
+    if (is_check(argc, argv))
+        return cli_check(argc, argv);
     struct request request = {
         .bench = {.limits = {BENCH_AUTOMATIC, BENCH_AUTOMATIC, DEFAULT_SECONDS},
                   .memory = BENCH_POOL,

@@ -1,5 +1,6 @@
 cli_sources = files(
   'bench.c',
+  'check.c',
   'cores.c',
   'info/hardware.c',
   'info/host.c',

@@ -3,6 +3,7 @@
  *
  *   skipped    the second half of the output keeps what it held before
  *   misplaced  the first half of the output also lands in the second
+ *   flipped    one bit changes in each long message from rank 0
  *   barrier    barriers do not wait, on any rank
  */
 #include <gradwire/gradwire.h>
@@ -31,6 +32,8 @@ struct victim {
 
 static struct victim awaited;
 static const gw_request *awaited_request;
+static const gw_request *flipped_request;
+static char *flipped_byte;
 static const gw_comm *gossip_comm;
 static size_t gossip_bytes;
 
@@ -72,13 +75,22 @@ int __wrap_gw_irecv(gw_comm *comm, int peer, uint32_t tag, void *data, size_t ca
     choose(&awaited, comm, data, capacity);
     int result = __real_gw_irecv(comm, peer, tag, data, capacity, request);
     awaited_request = *request;
+    if (fault_is("flipped") && peer == 0 && gw_rank(comm) == gw_size(comm) - 1) {
+        flipped_request = *request;
+        flipped_byte = capacity > VICTIM_BYTES ? (char *)data + capacity - 1 : NULL;
+    }
     return result;
 }
 
 int __wrap_gw_wait(gw_request **request, double timeout, gw_status *status)
 {
     bool suffers = *request == awaited_request;
+    char *flipped = *request == flipped_request ? flipped_byte : NULL;
     int result = __real_gw_wait(request, timeout, status);
+    if (flipped) {
+        *flipped ^= 1;
+        flipped_byte = NULL;
+    }
     return suffers ? spoil(&awaited, result) : result;
 }
 

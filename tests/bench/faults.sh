@@ -43,4 +43,9 @@ test_barrier() {
     holds '.[0].wrong > 0'
 }
 
+test_check() {
+    expect 1 env FAULT=flipped "$GRADWIRE" bench check -n 3 -t 0.01 -s 256K --json
+    holds 'map(select(.verdict == "corrupt") | [.from, .to]) == [[0, 2]] and .[-1].failures == 1'
+}
+
 run_tests "$@"

@@ -1,11 +1,11 @@
-foreach name : ['measure', 'pattern']
+foreach name : ['measure', 'pattern', 'counters']
   test(
     'bench-' + name,
     executable(
       'test_' + name,
       'test_' + name + '.c',
       link_with: proto_lib,
-      dependencies: [bench_method_dep, cmocka_dep],
+      dependencies: [bench_dep, cmocka_dep],
     ),
     suite: 'bench',
   )
@@ -28,6 +28,7 @@ foreach name, command : {
   'sweeps': gradwire_command,
   'drivers': gradwire_command,
   'compare': gradwire_command,
+  'check': gradwire_command,
   'faults': faulty_command,
 }
   test(
@@ -40,5 +41,23 @@ foreach name, command : {
     depends: [command, module_targets, mpi_dep.found() ? mpi_average : []],
     suite: 'bench',
     timeout: 300,
+  )
+endforeach
+
+# These mostly wait for timeouts.
+foreach name, suites : {
+  'slow_and_cut': [],
+  'slow_without_minimum': ['slow'],
+  'small_mtu': ['slow'],
+  'control_cut': ['slow'],
+}
+  test(
+    'bench-links-' + name,
+    find_program('links.sh'),
+    args: 'test_' + name,
+    env: {'GRADWIRE': gradwire_command.full_path()},
+    depends: gradwire_command,
+    suite: ['bench', 'privileged'] + suites,
+    timeout: 150,
   )
 endforeach
