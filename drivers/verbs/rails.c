@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "drivers/verbs/numa.h"
 
 enum {
-    RAILS_MAX = 16
+    RAILS_MAX = 16,
+    FIRST_REGION_BYTES = 4 << 20, /* of the pool; no link comes up unless it can be pinned */
 };
 
 struct rail {
@@ -71,8 +73,12 @@ int gw_verbs_check(const struct gw_device_config *config, struct gw_reason *deta
     if (error)
         return error;
     struct gw_reason memlock;
-    if (gw_verbs_memlock_is_limited(&memlock))
+    struct rlimit limit;
+    if (gw_verbs_memlock_is_limited(&memlock)) {
+        if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur <= FIRST_REGION_BYTES)
+            return gw_explain(detail, -ENOMEM, "%s", memlock.text);
         gw_verbs_append(&list, "; ", memlock.text);
+    }
     *detail = list;
     return 0;
 }
