@@ -178,8 +178,8 @@ void host_turn(struct host *host)
 {
     while (host->sent < host->sends.frames) {
         struct traffic_frame frame = traffic_frame(&host->sends, host->sent);
-        struct gw_tx tx = {frame.header, frame.payload, frame.bytes, frame.lent ? host : NULL,
-                           NULL};
+        struct gw_tx tx = {frame.header, frame.payload, frame.bytes,
+                           .loan = frame.lent ? host : NULL};
         if (host->driver->send(host->link, &tx) != 0)
             break;
         host->loans += frame.lent;
