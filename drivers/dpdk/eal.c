@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "drivers/dpdk/traits.h"
+#include "drivers/dpdk/pci.h"
 
 enum {
     ARGUMENTS_MAX = 96,
@@ -199,6 +199,10 @@ int gw_dpdk_start_eal(const struct gw_device_config *config, const struct gw_dpd
         failure = start(config, &failure_reason);
     }
     started_in = getpid();
+    if (!failure && rte_eal_process_type() == RTE_PROC_SECONDARY)
+        return gw_explain(why, -ENODEV,
+                          "this is a secondary DPDK process, which cannot set up a port; start it "
+                          "with a --file-prefix of its own");
     if (failure)
         *why = failure_reason;
     return failure;

@@ -27,6 +27,7 @@ enum {
     UDP_FROM = 0,
     UDP_TO = 2,
     UDP_LENGTH = 4,
+    UDP_CHECKSUM = 6,
     UDP_BYTES = 8,
 };
 
@@ -178,6 +179,20 @@ size_t gw_write_udp(uint8_t *frame, const uint8_t headers[GW_UDP_PAYLOAD_AT], si
         return bytes;
     memset(frame + bytes, 0, GW_ETHERNET_MIN_BYTES - bytes);
     return GW_ETHERNET_MIN_BYTES;
+}
+
+void gw_offload_ip_checksum(uint8_t *frame)
+{
+    put16(frame + GW_ETHERNET_HEADER_BYTES + IP_CHECKSUM, 0);
+}
+
+/* The sum of the pseudo-header, not inverted. */
+void gw_offload_udp_checksum(uint8_t *frame)
+{
+    uint8_t *ip = frame + GW_ETHERNET_HEADER_BYTES;
+    uint8_t *udp = ip + IP_BYTES;
+    uint32_t addresses = sum_words(ip + IP_FROM, IP_BYTES - IP_FROM);
+    put16(udp + UDP_CHECKSUM, fold_sum(addresses + PROTOCOL_UDP + get16(udp + UDP_LENGTH)));
 }
 
 static void write_arp(uint8_t *frame, unsigned operation, const struct gw_station *self,

@@ -48,6 +48,10 @@ void gw_prepare_udp(uint8_t headers[GW_UDP_PAYLOAD_AT], const struct gw_station 
 /* Put them before a payload that is in place, and pad it. Returns the frame's length. */
 size_t gw_write_udp(uint8_t *frame, const uint8_t headers[GW_UDP_PAYLOAD_AT], size_t payload_bytes);
 
+/* Then, for a NIC that is to fill in a checksum: put there what it expects to find. */
+void gw_offload_ip_checksum(uint8_t *frame);
+void gw_offload_udp_checksum(uint8_t *frame);
+
 /* Each writes GW_ETHERNET_MIN_BYTES. */
 void gw_write_arp_question(uint8_t *frame, const struct gw_station *self, uint32_t ip);
 void gw_write_arp_answer(uint8_t *frame, const struct gw_station *self,

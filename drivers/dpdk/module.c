@@ -3,12 +3,14 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <rte_version.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "drivers/dpdk/eal.h"
+#include "drivers/dpdk/pci.h"
 
 /* Without interrupts a sleeper looks again after a share of the time that it has been idle. */
 enum {
@@ -47,8 +49,8 @@ static uint8_t *reserve(struct gw_datagram_link *link)
 static void commit(struct gw_datagram_link *base, size_t bytes)
 {
     struct gw_dpdk_link *link = (struct gw_dpdk_link *)base;
-    gw_dpdk_commit((struct gw_dpdk_queue *)base->queue,
-                   gw_write_udp(link->frame, link->headers, bytes));
+    gw_dpdk_commit_udp((struct gw_dpdk_queue *)base->queue,
+                       gw_write_udp(link->frame, link->headers, bytes));
 }
 
 const char *gw_dpdk_advice(const struct gw_dpdk_device *device)
@@ -71,11 +73,21 @@ static const struct gw_wire wire = {
 
 /* ---- Polling and sleeping ---- */
 
+/* Without rules, the packets of all lanes may come through one queue. */
+static size_t capacity(const struct gw_dpdk_device *device)
+{
+    size_t slots = device->port->slots / (device->port->steered ? 1 : device->options.lanes);
+    /* The rest of the ring is for acknowledgements, and for senders that start. */
+    return slots * 3 / 4 * (device->packet_bytes - GW_DG_HEADER_BYTES);
+}
+
 static bool poll_queue(struct gw_queue *opaque)
 {
     struct gw_dpdk_queue *queue = (struct gw_dpdk_queue *)opaque;
     uint64_t now = gw_now();
     bool received = gw_dpdk_receive(queue, now);
+    if (received)
+        queue->base.capacity = capacity(queue->device);
     gw_dpdk_tend_links(queue, now);
     return gw_datagram_serve(&queue->base, now) || received;
 }
@@ -139,17 +151,16 @@ static int queue_open(struct gw_device *opaque, unsigned index, const struct gw_
     struct gw_dpdk_queue *queue = calloc(1, sizeof *queue);
     if (!queue)
         return gw_explain(why, -ENOMEM, "out of memory for the DPDK queue of lane %u", index);
-    /* The rest of the ring is for acknowledgements, and for senders that start. */
-    size_t slots = device->port->slots / device->options.lanes * 3 / 4;
     queue->base = (struct gw_datagram_queue){
         .wire = &wire,
         .config = device->config,
         .host = host,
         .lane = lane,
-        .capacity = slots * (device->packet_bytes - GW_DG_HEADER_BYTES),
+        .capacity = capacity(device),
     };
     queue->device = device;
     queue->lane = index;
+    queue->own_pair = queue->next_pair = (uint16_t)(index % device->port->pair_count);
     *result = (struct gw_queue *)queue;
     return 0;
 }
@@ -164,6 +175,39 @@ static void queue_close(struct gw_queue *opaque)
 
 /* ---- Devices ---- */
 
+static void log_setup(const struct gw_dpdk_device *device)
+{
+    const struct gw_dpdk_port *port = device->port;
+    const struct gw_dpdk_options *options = &device->options;
+    if (port->traits.kind == GW_DPDK_NIC && options->mtu > port->mtu)
+        device->config->log(
+            GW_LOG_WARN, "dpdk: %s carries an MTU of only %u, so GW_DATAGRAM_MTU=%u is cut to that",
+            options->name, port->mtu, options->mtu);
+    const char *lanes = port->kernel.interface ? "isolated by flow rules"
+                        : port->steered        ? "steered by flow rules"
+                        : options->lanes > 1   ? "sorted in software"
+                                               : "one lane";
+    device->config->log(GW_LOG_INFO,
+                        "dpdk: %s has MTU %u, %u queue pairs of %u packets (%s), checksum offload "
+                        "%s, %s pages and %s addresses",
+                        options->device, device->packet_bytes + GW_IPV4_UDP_BYTES, port->pair_count,
+                        port->slots, lanes, port->checksum_flags ? "on" : "off",
+                        rte_eal_has_hugepages() ? "huge" : "small",
+                        rte_eal_iova_mode() == RTE_IOVA_PA ? "physical" : "virtual");
+}
+
+static void log_drops(const struct gw_dpdk_device *device)
+{
+    struct rte_eth_stats stats;
+    if (device->port->traits.kind == GW_DPDK_NIC &&
+        rte_eth_stats_get(device->port->id, &stats) == 0)
+        device->config->log(GW_LOG_INFO,
+                            "dpdk: %s missed %" PRIu64 " packets, lacked %" PRIu64
+                            " buffers, and had %" PRIu64 " errors in and %" PRIu64 " out",
+                            device->options.name, stats.imissed, stats.rx_nombuf, stats.ierrors,
+                            stats.oerrors);
+}
+
 static void device_close(struct gw_device *opaque)
 {
     struct gw_dpdk_device *device = (struct gw_dpdk_device *)opaque;
@@ -172,6 +216,7 @@ static void device_close(struct gw_device *opaque)
             rte_pktmbuf_free(buffer);
         free(device->inboxes[lane]);
     }
+    log_drops(device);
     gw_dpdk_port_close(device->port);
     pthread_mutex_destroy(&device->neighbour_lock);
     free(device->neighbours);
@@ -182,10 +227,12 @@ static bool make_inboxes(struct gw_dpdk_device *device)
 {
     unsigned lanes = device->options.lanes;
     unsigned slots = device->port->inbox_slots;
+    /* Packets are handed over under the lock of the queue that they came from. */
+    unsigned flags = RING_F_SC_DEQ | (device->port->pair_count == 1 ? RING_F_SP_ENQ : 0);
     for (unsigned lane = 0; lanes > 1 && lane < lanes; lane++) {
         struct rte_ring *ring =
             aligned_alloc(RTE_CACHE_LINE_SIZE, (size_t)rte_ring_get_memsize(slots));
-        if (!ring || rte_ring_init(ring, "inbox", slots, RING_F_SP_ENQ | RING_F_SC_DEQ) != 0) {
+        if (!ring || rte_ring_init(ring, "inbox", slots, flags) != 0) {
             free(ring);
             return false;
         }
@@ -222,8 +269,7 @@ static int device_open(const struct gw_device_config *config, struct gw_device *
         device_close((struct gw_device *)device);
         return gw_explain(why, -ENOMEM, "out of memory for the dpdk driver's lanes");
     }
-    config->log(GW_LOG_INFO, "dpdk: %s has MTU %u and room for %u packets", options.device, mtu,
-                port->slots);
+    log_setup(device);
     *result = (struct gw_device *)device;
     return 0;
 }
@@ -241,7 +287,8 @@ static int check(const struct gw_device_config *config, struct gw_reason *detail
         return error;
     bool lacks_pages = options.is_pci && !gw_dpdk_has_huge_pages();
     return gw_explain(detail, 0, "%s on %.200s%s", rte_version(), options.device,
-                      lacks_pages ? "; no huge pages are free, so it needs an IOMMU" : "");
+                      lacks_pages ? "; no huge pages are free, so it locks 512 MiB of small ones"
+                                  : "");
 }
 
 const struct gw_driver *gw_module_driver(void)

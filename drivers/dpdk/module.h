@@ -26,7 +26,7 @@ struct gw_dpdk_device {
     size_t neighbour_count;
     atomic_uint neighbour_changes;
 
-    /* With several lanes, the one that reads the port sorts packets into these. */
+    /* With several lanes, one that reads another's packets hands them over through these. */
     struct rte_ring *inboxes[];
 };
 
@@ -34,6 +34,8 @@ struct gw_dpdk_queue {
     struct gw_datagram_queue base;
     struct gw_dpdk_device *device;
     unsigned lane;
+    uint16_t own_pair;
+    uint16_t next_pair; /* to read, on a port that does not steer */
 
     unsigned spare_count, outgoing_count;
     struct rte_mbuf *spare[GW_DPDK_BURST];
@@ -65,7 +67,8 @@ const char *gw_dpdk_advice(const struct gw_dpdk_device *device);
 
 /* Room for a frame, or NULL. It is sent once it is committed and transmitted. */
 uint8_t *gw_dpdk_reserve(struct gw_dpdk_queue *queue);
-void gw_dpdk_commit(struct gw_dpdk_queue *queue, size_t bytes);
+void gw_dpdk_commit_arp(struct gw_dpdk_queue *queue);
+void gw_dpdk_commit_udp(struct gw_dpdk_queue *queue, size_t bytes);
 bool gw_dpdk_transmit(struct gw_datagram_queue *base);
 
 /* Take in a burst of frames. Returns whether there were any. */

@@ -99,7 +99,7 @@ void gw_dpdk_hear_arp(struct gw_dpdk_queue *queue, const struct gw_arrival *arp)
     uint8_t *frame = arp->kind == GW_ARRIVAL_ARP_QUESTION ? gw_dpdk_reserve(queue) : NULL;
     if (frame) {
         gw_write_arp_answer(frame, &device->self, &arp->sender);
-        gw_dpdk_commit(queue, GW_ETHERNET_MIN_BYTES);
+        gw_dpdk_commit_arp(queue);
     }
 }
 
@@ -132,6 +132,22 @@ static void give_up(const struct gw_dpdk_device *device, struct gw_dpdk_link *li
     gw_datagram_break(&link->base, reason.text);
 }
 
+static void ask_network(struct gw_dpdk_queue *queue, uint32_t ip)
+{
+    uint8_t *frame = gw_dpdk_reserve(queue);
+    if (frame) {
+        gw_write_arp_question(frame, &queue->device->self, ip);
+        gw_dpdk_commit_arp(queue);
+    }
+}
+
+static void ask_kernel(struct gw_dpdk_queue *queue, uint32_t ip)
+{
+    struct gw_arrival news = {.kind = GW_ARRIVAL_ARP_NEWS, .sender.ip = ip};
+    if (gw_dpdk_kernel_resolve(&queue->device->port->kernel, ip, &news.sender.mac))
+        gw_dpdk_hear_arp(queue, &news);
+}
+
 /* Waits are added up, so that time spent suspended does not count. */
 static void ask(struct gw_dpdk_queue *queue, struct gw_dpdk_link *link, uint64_t now)
 {
@@ -140,11 +156,10 @@ static void ask(struct gw_dpdk_queue *queue, struct gw_dpdk_link *link, uint64_t
         give_up(device, link);
         return;
     }
-    uint8_t *frame = gw_dpdk_reserve(queue);
-    if (frame) {
-        gw_write_arp_question(frame, &device->self, link->hop);
-        gw_dpdk_commit(queue, GW_ETHERNET_MIN_BYTES);
-    }
+    if (device->port->kernel.interface)
+        ask_kernel(queue, link->hop);
+    else
+        ask_network(queue, link->hop);
     uint64_t wait = gw_dg_min(FIRST_WAIT + link->arp_waited / 2, LONGEST_WAIT);
     link->arp_waited += wait;
     link->arp_time = now + wait;

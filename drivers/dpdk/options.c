@@ -77,12 +77,19 @@ int gw_dpdk_read_options(const struct gw_device_config *config, struct gw_dpdk_o
                          struct gw_reason *why)
 {
     const void *settings = config->settings;
+    const char *offload = config->setting(settings, "GW_DPDK_OFFLOAD");
+    bool all = !*offload || strcmp(offload, "all") == 0;
     *options = (struct gw_dpdk_options){
         .eal = config->setting(settings, "GW_DPDK_EAL"),
         .udp_port = (uint16_t)strtoul(config->setting(settings, "GW_DPDK_UDP_PORT"), NULL, 10),
         .mtu = gw_datagram_mtu_setting(config),
         .lanes = config->lanes,
+        .may_checksum = all || strcmp(offload, "checksums") == 0,
+        .may_steer = all || strcmp(offload, "steering") == 0,
     };
+    if (options->lanes > GW_DPDK_LANES_MAX)
+        return gw_explain(why, -EINVAL, "dpdk has at most %d lanes; lower GW_LANES",
+                          GW_DPDK_LANES_MAX);
     int error = read_device(config->setting(settings, "GW_DPDK_PORT"), options, why);
     if (!error)
         error = read_address(config->setting(settings, "GW_DPDK_ADDRESS"), options, why);

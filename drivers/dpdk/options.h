@@ -7,6 +7,7 @@
 enum {
     GW_DPDK_DEVICE_MAX = 512,
     GW_DPDK_NAME_MAX = 48,
+    GW_DPDK_LANES_MAX = 64,
 };
 
 /* Numbers are in host order. The strings live as long as the configuration. */
@@ -19,6 +20,7 @@ struct gw_dpdk_options {
     uint16_t udp_port;
     unsigned mtu; /* 0 if not set */
     unsigned lanes;
+    bool may_checksum, may_steer; /* what may be left to the NIC */
 };
 
 int gw_dpdk_read_options(const struct gw_device_config *config, struct gw_dpdk_options *options,

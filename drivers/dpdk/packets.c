@@ -2,7 +2,9 @@
  * Frames in and out of the port. Payloads are copied into buffers that the port frees whenever it
  * likes, so nothing ever waits for a transmit completion.
  */
+#include <rte_ip.h>
 #include <rte_pause.h>
+#include <rte_udp.h>
 
 #include "drivers/dpdk/module.h"
 
@@ -14,17 +16,26 @@ enum {
 
 /* ---- Out ---- */
 
+/* Returns how many packets are gone. */
 static unsigned push_burst(struct gw_dpdk_queue *queue)
 {
     struct gw_dpdk_port *port = queue->device->port;
-    for (unsigned tries = 1; !gw_dpdk_port_enter(port); tries++) {
+    atomic_bool *lock = &port->pairs[queue->own_pair].sending;
+    for (unsigned tries = 1; !gw_dpdk_port_enter(port, lock); tries++) {
         if (tries == LOCK_TRIES)
             return 0;
         rte_pause();
     }
-    unsigned sent = rte_eth_tx_burst(port->id, 0, queue->outgoing, (uint16_t)queue->outgoing_count);
-    gw_dpdk_port_leave(port);
-    return sent;
+    uint16_t count = (uint16_t)queue->outgoing_count;
+    if (port->checksum_flags)
+        count = rte_eth_tx_prepare(port->id, queue->own_pair, queue->outgoing, count);
+    unsigned sent = count ? rte_eth_tx_burst(port->id, queue->own_pair, queue->outgoing, count) : 0;
+    gw_dpdk_port_leave(lock);
+    if (count > 0)
+        return sent;
+    /* The device will never take this one, which must not hold up the others. */
+    rte_pktmbuf_free(queue->outgoing[0]);
+    return 1;
 }
 
 /* A port without a link takes nothing. Its packets count as lost, so that the lane can sleep. */
@@ -65,22 +76,45 @@ uint8_t *gw_dpdk_reserve(struct gw_dpdk_queue *queue)
     if (due && gw_dpdk_transmit(&queue->base))
         return NULL;
     if (queue->spare_count == 0) {
+        struct rte_mempool *pool = queue->device->port->pairs[queue->own_pair].pool;
         unsigned count =
             gw_dg_min(BYTES_PER_TRANSMIT / queue->device->packet_bytes + 1, GW_DPDK_BURST);
-        if (rte_pktmbuf_alloc_bulk(queue->device->port->pool, queue->spare, count) != 0)
+        if (rte_pktmbuf_alloc_bulk(pool, queue->spare, count) != 0)
             return NULL;
         queue->spare_count = count;
     }
     return rte_pktmbuf_mtod(queue->spare[queue->spare_count - 1], uint8_t *);
 }
 
-void gw_dpdk_commit(struct gw_dpdk_queue *queue, size_t bytes)
+static struct rte_mbuf *commit(struct gw_dpdk_queue *queue, size_t bytes)
 {
     struct rte_mbuf *buffer = queue->spare[--queue->spare_count];
     buffer->data_len = (uint16_t)bytes;
     buffer->pkt_len = (uint32_t)bytes;
     queue->outgoing[queue->outgoing_count++] = buffer;
     queue->outgoing_bytes += bytes;
+    return buffer;
+}
+
+void gw_dpdk_commit_arp(struct gw_dpdk_queue *queue)
+{
+    commit(queue, GW_ETHERNET_MIN_BYTES);
+}
+
+void gw_dpdk_commit_udp(struct gw_dpdk_queue *queue, size_t bytes)
+{
+    struct rte_mbuf *buffer = commit(queue, bytes);
+    uint64_t flags = queue->device->port->checksum_flags;
+    if (!flags)
+        return;
+    buffer->ol_flags |= flags;
+    buffer->l2_len = GW_ETHERNET_HEADER_BYTES;
+    buffer->l3_len = sizeof(struct rte_ipv4_hdr);
+    buffer->l4_len = sizeof(struct rte_udp_hdr);
+    if (flags & RTE_MBUF_F_TX_IP_CKSUM)
+        gw_offload_ip_checksum(rte_pktmbuf_mtod(buffer, uint8_t *));
+    if (flags & RTE_MBUF_F_TX_UDP_CKSUM)
+        gw_offload_udp_checksum(rte_pktmbuf_mtod(buffer, uint8_t *));
 }
 
 void gw_dpdk_drop_buffers(struct gw_dpdk_queue *queue)
@@ -93,42 +127,79 @@ void gw_dpdk_drop_buffers(struct gw_dpdk_queue *queue)
 
 static struct gw_arrival inspect(const struct gw_dpdk_device *device, const struct rte_mbuf *buffer)
 {
-    if ((buffer->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD)
+    if ((buffer->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD ||
+        (buffer->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_BAD)
         return (struct gw_arrival){.kind = GW_ARRIVAL_OTHER};
     return gw_read_headers(rte_pktmbuf_mtod(buffer, const uint8_t *), buffer->data_len,
                            &device->self);
 }
 
 /* A lane listens on its own UDP port. What is not for any lane stays with the one that read it. */
-static void sort(struct gw_dpdk_queue *queue, struct rte_mbuf **buffers, unsigned count)
+static unsigned lane_of(const struct gw_dpdk_queue *queue, const struct gw_arrival *arrival)
+{
+    const struct gw_dpdk_options *options = &queue->device->options;
+    unsigned lane = (uint16_t)(arrival->port - options->udp_port);
+    return arrival->kind == GW_ARRIVAL_UDP && lane < options->lanes ? lane : queue->lane;
+}
+
+static void hand_over(const struct gw_dpdk_device *device, unsigned lane, struct rte_mbuf *buffer)
+{
+    if (rte_ring_enqueue(device->inboxes[lane], buffer) != 0)
+        rte_pktmbuf_free(buffer);
+}
+
+/* A lane's own packets go through its inbox too, behind those that others have put there. */
+static bool sort_burst(struct gw_dpdk_queue *queue, uint16_t pair)
+{
+    struct gw_dpdk_port *port = queue->device->port;
+    if (!gw_dpdk_port_enter(port, &port->pairs[pair].receiving))
+        return false;
+    struct rte_mbuf *buffers[GW_DPDK_BURST];
+    unsigned count = rte_eth_rx_burst(port->id, pair, buffers, GW_DPDK_BURST);
+    for (unsigned i = 0; i < count; i++) {
+        struct gw_arrival arrival = inspect(queue->device, buffers[i]);
+        hand_over(queue->device, lane_of(queue, &arrival), buffers[i]);
+    }
+    gw_dpdk_port_leave(&port->pairs[pair].receiving);
+    return count > 0;
+}
+
+/* Any queue may hold this lane's packets, and the other lanes may be asleep. */
+static unsigned pull_sorted(struct gw_dpdk_queue *queue, struct rte_mbuf **buffers)
 {
     const struct gw_dpdk_device *device = queue->device;
-    for (unsigned i = 0; i < count; i++) {
-        struct gw_arrival arrival = inspect(device, buffers[i]);
-        unsigned lane = (uint16_t)(arrival.port - device->options.udp_port);
-        if (arrival.kind != GW_ARRIVAL_UDP || lane >= device->options.lanes)
-            lane = queue->lane;
-        if (rte_ring_sp_enqueue(device->inboxes[lane], buffers[i]) != 0)
-            rte_pktmbuf_free(buffers[i]);
+    bool found = false;
+    for (unsigned i = 0; i < device->port->pair_count && !found; i++) {
+        found = sort_burst(queue, queue->next_pair);
+        queue->next_pair = (uint16_t)((queue->next_pair + 1U) % device->port->pair_count);
     }
+    queue->was_active |= found;
+    return rte_ring_sc_dequeue_burst(device->inboxes[queue->lane], (void **)buffers, GW_DPDK_BURST,
+                                     NULL);
 }
 
 static unsigned pull_burst(struct gw_dpdk_queue *queue, struct rte_mbuf **buffers)
 {
+    struct gw_dpdk_port *port = queue->device->port;
+    if (queue->device->options.lanes > 1 && !port->steered)
+        return pull_sorted(queue, buffers);
+    atomic_bool *lock = &port->pairs[queue->own_pair].receiving;
+    if (!gw_dpdk_port_enter(port, lock))
+        return 0;
+    unsigned count = rte_eth_rx_burst(port->id, queue->own_pair, buffers, GW_DPDK_BURST);
+    gw_dpdk_port_leave(lock);
+    return count;
+}
+
+/* Another lane's packet came despite the rules. It is dropped, and will be sent again. */
+static void stop_trusting_rules(struct gw_dpdk_queue *queue)
+{
     const struct gw_dpdk_device *device = queue->device;
-    bool shared = device->options.lanes > 1;
-    unsigned count = 0;
-    if (gw_dpdk_port_enter(device->port)) {
-        count = rte_eth_rx_burst(device->port->id, 0, buffers, GW_DPDK_BURST);
-        if (shared)
-            sort(queue, buffers, count);
-        gw_dpdk_port_leave(device->port);
-    }
-    if (!shared)
-        return count;
-    queue->was_active |= count > 0;
-    return rte_ring_sc_dequeue_burst(device->inboxes[queue->lane], (void **)buffers, GW_DPDK_BURST,
-                                     NULL);
+    if (atomic_exchange(&device->port->steered, false))
+        device->config->log(GW_LOG_WARN,
+                            "dpdk: %s does not follow its flow rules, so packets are sorted in "
+                            "software; GW_DPDK_OFFLOAD=checksums makes no rules",
+                            device->options.name);
 }
 
 static void take_frame(struct gw_dpdk_queue *queue, const struct rte_mbuf *buffer, uint64_t now)
@@ -141,6 +212,8 @@ static void take_frame(struct gw_dpdk_queue *queue, const struct rte_mbuf *buffe
     } else if (arrival.port == queue->device->options.udp_port + queue->lane) {
         gw_datagram_input(&queue->base, arrival.payload, arrival.payload_bytes, now);
         queue->was_active = true;
+    } else if (lane_of(queue, &arrival) != queue->lane) {
+        stop_trusting_rules(queue);
     }
 }
 

@@ -34,7 +34,9 @@ static void destroy(struct gw_dpdk_port *port)
         at = &(*at)->next;
     *at = port->next;
     gw_dpdk_detach(port);
-    rte_mempool_free(port->pool);
+    for (unsigned i = 0; i < port->pair_count; i++)
+        rte_mempool_free(port->pairs[i].pool);
+    gw_dpdk_kernel_close(&port->kernel);
     free(port);
 }
 
@@ -103,20 +105,22 @@ static struct gw_dpdk_port *find(const struct gw_dpdk_options *options, bool by_
     return NULL;
 }
 
-static int create(const struct gw_dpdk_options *options, const struct gw_dpdk_traits *traits,
-                  struct gw_dpdk_port **result, struct gw_reason *why)
+static int create(const struct gw_device_config *config, const struct gw_dpdk_options *options,
+                  const struct gw_dpdk_traits *traits, struct gw_dpdk_port **result,
+                  struct gw_reason *why)
 {
     static unsigned renamed;
-    struct gw_dpdk_port *port = calloc(1, sizeof *port);
+    struct gw_dpdk_port *port = aligned_alloc(alignof(struct gw_dpdk_port), sizeof *port);
     if (!port) {
         gw_explain(why, 0, "out of memory for the DPDK port");
         return -ENOMEM;
     }
+    memset(port, 0, sizeof *port);
     port->traits = *traits;
-    port->lanes = options->lanes;
-    port->mtu = traits->kind != GW_DPDK_NIC ? traits->mtu
-                : options->mtu              ? options->mtu
-                                            : RTE_ETHER_MTU;
+    port->options = *options;
+    port->options.device = port->options.eal = NULL;
+    port->kernel.own_fd = config->own_fd;
+    port->kernel.close_fd = config->close_fd;
     snprintf(port->device, sizeof port->device, "%s", options->device);
     snprintf(port->name, sizeof port->name, "%s", options->name);
     /* Ranks that share a process need not agree on numbers for their virtual devices. */
@@ -140,8 +144,9 @@ static int create(const struct gw_dpdk_options *options, const struct gw_dpdk_tr
     return 0;
 }
 
-static int claim(const struct gw_dpdk_options *options, const struct gw_dpdk_traits *traits,
-                 struct gw_dpdk_port **result, struct gw_reason *why)
+static int claim(const struct gw_device_config *config, const struct gw_dpdk_options *options,
+                 const struct gw_dpdk_traits *traits, struct gw_dpdk_port **result,
+                 struct gw_reason *why)
 {
     struct gw_dpdk_port *port = find(options, options->is_pci);
     if (port && port->in_use)
@@ -149,12 +154,12 @@ static int claim(const struct gw_dpdk_options *options, const struct gw_dpdk_tra
                           "the DPDK port %.100s is in use in this process; give each rank its own "
                           "GW_DPDK_PORT",
                           options->device);
-    if (port && port->lanes < options->lanes)
+    if (port && port->options.lanes < options->lanes)
         return gw_explain(why, -EBUSY,
                           "this process has served %.100s with fewer lanes; name another socket in "
                           "GW_DPDK_PORT",
                           options->device);
-    int error = port ? 0 : create(options, traits, &port, why);
+    int error = port ? 0 : create(config, options, traits, &port, why);
     if (error)
         return error;
 
@@ -165,6 +170,11 @@ static int claim(const struct gw_dpdk_options *options, const struct gw_dpdk_tra
                    options->name, gw_dpdk_take_error(error).text);
         destroy(port);
         return -ENODEV;
+    }
+    error = gw_dpdk_steer(port, why);
+    if (error) {
+        destroy(port);
+        return error;
     }
     port->in_use = true;
     *result = port;
@@ -204,7 +214,7 @@ int gw_dpdk_port_open(const struct gw_device_config *config, const struct gw_dpd
     if (!error && gw_dpdk_is_memif(&traits))
         error = gw_dpdk_summon_warden(why);
     if (!error)
-        error = claim(options, &traits, port, why);
+        error = claim(config, options, &traits, port, why);
     pthread_mutex_unlock(&gw_dpdk_control);
 
     /* A memif link needs the other rank, which may start much later. */

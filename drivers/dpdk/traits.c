@@ -2,8 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <glob.h>
-#include <limits.h>
 #include <net/if.h>
 #include <netpacket/packet.h>
 #include <stdio.h>
@@ -13,6 +11,7 @@
 #include <unistd.h>
 
 #include "drivers/dpdk/headers.h"
+#include "drivers/dpdk/pci.h"
 #include "proto/datagram/packet.h"
 
 enum {
@@ -90,29 +89,6 @@ static int read_af_packet(const char *device, struct gw_dpdk_traits *traits, str
     return error;
 }
 
-/* Mellanox ports share the kernel's driver. All others must have been taken from it. */
-static int check_pci(const char *name, struct gw_reason *why)
-{
-    char path[PATH_MAX];
-    char target[PATH_MAX] = "none";
-    snprintf(path, sizeof path, "/sys/bus/pci/devices/%s", name);
-    if (access(path, F_OK) != 0)
-        return gw_explain(why, -ENODEV,
-                          "there is no PCI device %s; set GW_DPDK_PORT to one that "
-                          "`dpdk-devbind.py --status` lists",
-                          name);
-    snprintf(path, sizeof path, "/sys/bus/pci/devices/%s/driver", name);
-    ssize_t length = readlink(path, target, sizeof target - 1);
-    if (length > 0)
-        target[length] = '\0';
-    const char *driver = basename(target);
-    if (!strstr(driver, "vfio") && !strstr(driver, "uio") && !strstr(driver, "mlx"))
-        return gw_explain(why, -ENODEV,
-                          "the kernel driver of %s is %s; run `dpdk-devbind.py --bind=vfio-pci %s`",
-                          name, driver, name);
-    return 0;
-}
-
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -123,7 +99,7 @@ int gw_dpdk_read_traits(const struct gw_dpdk_options *options, struct gw_dpdk_tr
 {
     *traits = (struct gw_dpdk_traits){.kind = GW_DPDK_NIC};
     if (options->is_pci)
-        return check_pci(options->name, why);
+        return gw_dpdk_check_pci(options->name, why);
     if (starts_with(options->name, "net_memif"))
         return read_memif(options->device, traits, why);
     if (starts_with(options->name, "net_af_packet"))
@@ -150,21 +126,4 @@ int gw_dpdk_find_packet_socket(unsigned interface)
     }
     closedir(folder);
     return matches == 1 ? found : -1;
-}
-
-bool gw_dpdk_has_huge_pages(void)
-{
-    glob_t files;
-    if (glob("/sys/kernel/mm/hugepages/*/free_hugepages", 0, NULL, &files) != 0)
-        return false;
-    bool found = false;
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        FILE *file = fopen(files.gl_pathv[i], "re");
-        if (file) {
-            found |= fgetc(file) > '0';
-            fclose(file);
-        }
-    }
-    globfree(&files);
-    return found;
 }

@@ -26,9 +26,6 @@ int gw_dpdk_read_traits(const struct gw_dpdk_options *options, struct gw_dpdk_tr
 /* The descriptor through which DPDK reads that kernel interface, or -1. It stays DPDK's. */
 int gw_dpdk_find_packet_socket(unsigned interface);
 
-/* Whether the kernel has huge pages of any size to give. */
-bool gw_dpdk_has_huge_pages(void);
-
 static inline bool gw_dpdk_is_memif(const struct gw_dpdk_traits *traits)
 {
     return traits->kind == GW_DPDK_MEMIF_SERVER || traits->kind == GW_DPDK_MEMIF_CLIENT;

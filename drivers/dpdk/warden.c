@@ -29,14 +29,17 @@ static unsigned summoners;
 void gw_dpdk_pause(struct gw_dpdk_port *port)
 {
     atomic_store(&port->paused, true);
-    while (atomic_exchange(&port->locked, true))
+    while (atomic_exchange(&port->pairs[0].receiving, true))
+        usleep(10);
+    while (atomic_exchange(&port->pairs[0].sending, true))
         usleep(10);
 }
 
 void gw_dpdk_resume(struct gw_dpdk_port *port)
 {
     atomic_store(&port->paused, false);
-    gw_dpdk_port_leave(port);
+    gw_dpdk_port_leave(&port->pairs[0].receiving);
+    gw_dpdk_port_leave(&port->pairs[0].sending);
 }
 
 static bool is_guarded(const struct gw_dpdk_port *port)

@@ -26,7 +26,7 @@ void gw_dpdk_flush_events(void);
 /* Have it look at the ports again, once gw_dpdk_control is released. */
 void gw_dpdk_wake_warden(void);
 
-/* Wait for a burst to end and keep others out, until the port is resumed. */
+/* Wait for the bursts on a memif port to end and keep others out, until it is resumed. */
 void gw_dpdk_pause(struct gw_dpdk_port *port);
 void gw_dpdk_resume(struct gw_dpdk_port *port);
 

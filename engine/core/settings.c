@@ -78,6 +78,8 @@ const struct gw_setting gw_settings[] = {
     {"GW_DPDK_GATEWAY", "", "The router through which the DPDK port reaches other subnets", TEXT},
     {"GW_DPDK_UDP_PORT", "47800",
      "The UDP port of the DPDK port's first lane; the others follow it", INTEGER(1, 65472)},
+    {"GW_DPDK_OFFLOAD", "all", "What a DPDK NIC may do itself, where it can",
+     CHOICE("all|checksums|steering|none")},
     {"GW_DPDK_EAL", "", "More arguments for DPDK's EAL, separated by spaces", TEXT},
 };
 

@@ -1,0 +1,16 @@
+/* What a PCI device needs of the host for DMA. DPDK's own failures rarely name it. */
+#ifndef GW_DRIVERS_DPDK_PCI_H
+#define GW_DRIVERS_DPDK_PCI_H
+
+#include "drivers/driver.h"
+
+/* Its kernel driver, huge pages and the user's rights. Starts nothing and claims nothing. */
+int gw_dpdk_check_pci(const char *name, struct gw_reason *why);
+
+/* Fails if the device's memory counts against ulimit -l, and that is below `bytes`. */
+int gw_dpdk_check_lock_limit(const char *name, uint64_t bytes, struct gw_reason *why);
+
+/* Whether the kernel has huge pages of any size to give. */
+bool gw_dpdk_has_huge_pages(void);
+
+#endif
