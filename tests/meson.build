@@ -13,6 +13,9 @@ subdir('support')
 subdir('conformance')
 subdir('drivers/datagram')
 subdir('network')
+if 'dpdk' in driver_modules
+  subdir('drivers/dpdk')
+endif
 subdir('trainer')
 subdir('bench')
 subdir('cli')

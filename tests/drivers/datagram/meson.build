@@ -4,7 +4,7 @@ datagram_host_lib = static_library(
   dependencies: [driver_support_dep, cmocka_dep],
 )
 datagram_tests = {}
-foreach name : ['headers', 'memif', 'pci', 'udp', 'veth']
+foreach name : ['headers', 'memif', 'udp', 'veth']
   datagram_tests += {
     name: executable(
       'test_' + name,
@@ -44,15 +44,6 @@ if 'dpdk' in driver_modules
     env: {'GRADWIRE': gradwire_command.full_path(), 'CONFORMANCE': conformance.full_path()},
     depends: [gradwire_command, conformance, module_targets],
     suite: ['datagram', 'privileged'],
-    is_parallel: false,
-    timeout: 300,
-  )
-  test(
-    'dpdk-pci',
-    find_program('vfio.sh'),
-    args: [datagram_tests['pci'], dpdk_module],
-    depends: module_targets,
-    suite: ['datagram', 'vm', 'slow'],
     is_parallel: false,
     timeout: 300,
   )

@@ -39,9 +39,9 @@ static void a_port_that_the_kernel_holds_is_named(void **state)
 {
     (void)state;
     struct host host = {
-        dpdk, .settings = SETTINGS("GW_DPDK_PORT=0000:00:12.0", "GW_DPDK_ADDRESS=198.18.0.3/24")};
+        dpdk, .settings = SETTINGS("GW_DPDK_PORT=0000:00:0f.0", "GW_DPDK_ADDRESS=198.18.0.3/24")};
     assert_int_equal(host_open(&host, 60), -ENODEV);
-    assert_non_null(strstr(host.reason.text, "--bind=vfio-pci 0000:00:12.0"));
+    assert_non_null(strstr(host.reason.text, "--bind=vfio-pci 0000:00:0f.0"));
 }
 
 int main(int argc, char **argv)

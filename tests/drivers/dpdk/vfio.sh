@@ -1,0 +1,45 @@
+#!/bin/bash
+# Usage: vfio.sh iommu|physical NICS SECONDS COMMAND...
+# Runs COMMAND in a guest that has huge pages and that many virtio NICs on one hub. They are bound
+# to vfio-pci and listed in $PORTS, from 0000:00:10.0 on. The NIC 0000:00:0f.0 stays the kernel's.
+# With `physical` there is no IOMMU, so that DMA goes by physical addresses.
+set -euo pipefail
+
+if [[ $1 != --inside ]]; then
+    options=(--timeout "$3") nic=disable-legacy=on,romfile=
+    if [[ $1 == iommu ]]; then
+        options+=(--append intel_iommu=on)
+        options+=(--qemu -device --qemu 'intel-iommu,intremap=on,caching-mode=on')
+        nic+=,iommu_platform=on
+    fi
+    for ((slot = 15; slot < 16 + $2; slot++)); do
+        options+=(--qemu -netdev --qemu "hubport,id=port$slot,hubid=0" --qemu -device --qemu
+            "virtio-net-pci,netdev=port$slot,addr=$(printf %x $slot),host_mtu=9000,$nic")
+    done
+    exec "$(dirname "$0")/../../../scripts/vm" "${options[@]}" -- \
+        env "GRADWIRE=${GRADWIRE:-}" "$0" --inside "$@"
+fi
+mode=$2 count=$3
+shift 4
+
+modprobe -C /dev/null -a vfio-pci vfio_iommu_type1
+[[ $mode == iommu ]] || echo 1 >/sys/module/vfio/parameters/enable_unsafe_noiommu_mode
+export PORTS=
+for ((slot = 16; slot < 16 + count; slot++)); do
+    port=$(printf 0000:00:%x.0 $slot)
+    device=/sys/bus/pci/devices/$port
+    [[ ! -e $device/driver ]] || echo "$port" >"$device/driver/unbind"
+    echo vfio-pci >"$device/driver_override"
+    echo "$port" >/sys/bus/pci/drivers_probe
+    PORTS+="$port "
+done
+echo $((count * 32)) >/proc/sys/vm/nr_hugepages
+
+# EAL loads every driver in its folder, which takes many seconds under emulation.
+for drivers in /usr/lib/*/dpdk/pmds-*; do
+    few=$(mktemp -d)
+    cp -P "$drivers"/librte_{bus_pci,bus_vdev,mempool_ring,mempool_stack,net_virtio}.so* "$few"
+    chmod a+rx "$few"
+    mount --bind "$few" "$drivers"
+done
+exec "$@"
