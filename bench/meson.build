@@ -44,6 +44,9 @@ bench_dep = declare_dependency(
   dependencies: bench_method_dep,
 )
 
+# For bench/congestion.
+executable('incast', 'incast.c', dependencies: gradwire_dep)
+
 mpi_dep = dependency('ompi-c', required: get_option('mpi'), include_type: 'system')
 if mpi_dep.found()
   # Tuned for the machine that builds it, and so never installed.
