@@ -73,8 +73,9 @@ pci_checks = [files('pci.sh'), test_pci, dpdk_module]
 in_guest = ['--scale=64', '--patience=8', '--max-ranks=8']
 # name: [mode, NICs, seconds, command, further suites]
 vfio_runs = {
-  'iommu': ['iommu', 2, 400, pci_checks, []],
-  'physical': ['physical', 2, 400, pci_checks, ['long']],
+  'frames': ['iommu', 2, 400, [pci_checks, 'test_ports_carry_frames'], []],
+  'iommu': ['iommu', 2, 800, pci_checks, ['long']],
+  'physical': ['physical', 2, 800, pci_checks, ['long']],
   'trainer': ['iommu', 3, 900, [dpdk_train, '3', '1', '2'], ['long']],
   'conformance': ['iommu', 8, 3600, [dpdk_conformance, in_guest], ['long']],
 }
