@@ -1,56 +1,13 @@
 #include "cli/cores.h"
 
-#include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-/* The most that Linux supports; a plain cpu_set_t holds only 1024. */
-#define CPUS_MAX 8192
-
-struct cpu_mask {
-    cpu_set_t sets[CPUS_MAX / CPU_SETSIZE];
-};
-
-/* The first number in one of a CPU's topology files. */
-static int read_topology(int cpu, const char *name, int fallback)
-{
-    char path[128];
-    char text[32];
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/topology/%s", cpu, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return fallback;
-    int number = fgets(text, sizeof text, file) ? (int)strtol(text, NULL, 10) : fallback;
-    fclose(file);
-    return number;
-}
-
-static int compare_cpus(const void *left, const void *right)
-{
-    const struct cpu *a = left;
-    const struct cpu *b = right;
-    if (a->package != b->package)
-        return a->package - b->package;
-    return a->core != b->core ? a->core - b->core : a->id - b->id;
-}
 
 void cores_read(struct cores *cores)
 {
-    struct cpu_mask mask;
-    *cores = (struct cores){0};
-    if (sched_getaffinity(0, sizeof mask, mask.sets) < 0)
-        return;
-    cores->cpus = calloc((size_t)CPU_COUNT_S(sizeof mask, mask.sets), sizeof *cores->cpus);
-    if (!cores->cpus)
-        return;
-    for (int id = 0; id < CPUS_MAX; id++)
-        if (CPU_ISSET_S(id, sizeof mask, mask.sets))
-            cores->cpus[cores->count++] = (struct cpu){
-                .id = id,
-                .package = read_topology(id, "physical_package_id", 0),
-                .core = read_topology(id, "thread_siblings_list", id),
-            };
-    qsort(cores->cpus, (size_t)cores->count, sizeof *cores->cpus, compare_cpus);
+    struct gw_cpu_mask mask;
+    *cores = (struct cores){.cpus = gw_mask_get(&mask) ? gw_cpus_describe("", &mask) : NULL};
+    if (cores->cpus)
+        cores->count = gw_mask_count(&mask);
 }
 
 void cores_free(struct cores *cores)
@@ -113,10 +70,8 @@ static struct core_share share_threads(const struct cores *cores, int rank, int 
     }
 }
 
-struct core_share cores_share(const struct cores *cores, int rank, int ranks)
+static struct core_share share_cores(const struct cores *cores, int rank, int ranks)
 {
-    if (ranks > cores->count)
-        return (struct core_share){0, cores->count};
     int physical = cores_physical(cores);
     if (ranks > physical)
         return share_threads(cores, rank, ranks);
@@ -124,13 +79,77 @@ struct core_share cores_share(const struct cores *cores, int rank, int ranks)
     return (struct core_share){first, start_of_core(cores, (rank + 1) * physical / ranks) - first};
 }
 
-bool cores_pin(const struct cores *cores, int rank, int ranks)
+/* Cores are cut apart only if some rank would otherwise have too few CPUs. */
+static struct core_share share_evenly(const struct cores *cores, int rank, int ranks, int width)
 {
-    struct core_share share = cores_share(cores, rank, ranks);
+    for (int other = 0; width > 1 && other < ranks; other++) {
+        if (share_cores(cores, other, ranks).count < width) {
+            int first = rank * cores->count / ranks;
+            return (struct core_share){first, (rank + 1) * cores->count / ranks - first};
+        }
+    }
+    return share_cores(cores, rank, ranks);
+}
+
+/* The NUMA node that starts at cpus[first]. */
+static struct cores node_at(const struct cores *cores, int first)
+{
+    struct cores node = {cores->cpus + first, 1};
+    while (first + node.count < cores->count && node.cpus[node.count].node == node.cpus->node)
+        node.count++;
+    return node;
+}
+
+/* How many ranks fit if each gets `width` CPUs of one node. */
+static int room_on_nodes(const struct cores *cores, int width)
+{
+    int room = 0;
+    for (int first = 0; first < cores->count; first += node_at(cores, first).count)
+        room += node_at(cores, first).count / width;
+    return room;
+}
+
+/* Makes the narrowest share as wide as it can be, and spreads the ranks over the nodes. */
+static struct core_share share_nodes(const struct cores *cores, int rank, int ranks, int width)
+{
+    int widest = width;
+    while (room_on_nodes(cores, widest + 1) >= ranks)
+        widest++;
+    int extra = ranks - room_on_nodes(cores, widest + 1);
+    int slack = room_on_nodes(cores, widest) - room_on_nodes(cores, widest + 1);
+    for (int first = 0;; first += node_at(cores, first).count) {
+        struct cores node = node_at(cores, first);
+        int tenants = node.count / (widest + 1);
+        /* The extra ranks go to the nodes in proportion to the room that each has left. */
+        int room = node.count / widest - tenants;
+        int taken = room > 0 ? (extra * room + slack - 1) / slack : 0;
+        tenants += taken;
+        extra -= taken;
+        slack -= room;
+        if (rank < tenants) {
+            struct core_share share = share_evenly(&node, rank, tenants, width);
+            return (struct core_share){first + share.first, share.count};
+        }
+        rank -= tenants;
+    }
+}
+
+struct core_share cores_share(const struct cores *cores, int rank, int ranks, int width)
+{
+    if (ranks * width > cores->count)
+        return (struct core_share){0, cores->count};
+    if (room_on_nodes(cores, width) < ranks)
+        return share_evenly(cores, rank, ranks, width);
+    return share_nodes(cores, rank, ranks, width);
+}
+
+bool cores_pin(const struct cores *cores, int rank, int ranks, int width)
+{
+    struct core_share share = cores_share(cores, rank, ranks, width);
     if (share.count == cores->count)
         return true;
-    struct cpu_mask mask = {0};
+    struct gw_cpu_mask mask = {0};
     for (int i = 0; i < share.count; i++)
-        CPU_SET_S(cores->cpus[share.first + i].id, sizeof mask, mask.sets);
-    return sched_setaffinity(0, sizeof mask, mask.sets) == 0;
+        gw_mask_add(&mask, cores->cpus[share.first + i].id);
+    return gw_mask_set(&mask);
 }

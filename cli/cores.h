@@ -2,16 +2,10 @@
 #ifndef GW_CLI_CORES_H
 #define GW_CLI_CORES_H
 
-#include <stdbool.h>
-
-struct cpu {
-    int id;
-    int package;
-    int core; /* the lowest id among the hardware threads of its physical core */
-};
+#include "engine/core/cpus.h"
 
 struct cores {
-    struct cpu *cpus; /* ordered by package, core and id */
+    struct gw_cpu *cpus; /* ordered by node, package, core and id */
     int count;
 };
 
@@ -27,12 +21,13 @@ void cores_free(struct cores *cores);
 int cores_physical(const struct cores *cores);
 
 /*
- * A rank's share: whole physical cores while there are enough, else hardware threads of one core.
- * Shares do not overlap and leave no CPU out. With more ranks than CPUs, each gets them all.
+ * A rank's share, of at least `width` CPUs: whole physical cores while there are enough, else
+ * hardware threads; and on one NUMA node if all shares can be. Shares do not overlap. With too few
+ * CPUs for that, each rank gets them all.
  */
-struct core_share cores_share(const struct cores *cores, int rank, int ranks);
+struct core_share cores_share(const struct cores *cores, int rank, int ranks, int width);
 
 /* Confine the calling process to that share. False with errno set on failure. */
-bool cores_pin(const struct cores *cores, int rank, int ranks);
+bool cores_pin(const struct cores *cores, int rank, int ranks, int width);
 
 #endif

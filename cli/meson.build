@@ -1,4 +1,5 @@
 cli_sources = files(
+  '../engine/core/cpus.c',
   'bench.c',
   'check.c',
   'cores.c',

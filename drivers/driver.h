@@ -16,6 +16,7 @@
 #ifndef GW_DRIVERS_DRIVER_H
 #define GW_DRIVERS_DRIVER_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -140,6 +141,7 @@ struct gw_device_config {
     /* Have a descriptor closed in forked children; passes -1 through. Undo with close_fd. */
     int (*own_fd)(int fd);
     void (*close_fd)(int fd);
+    _Atomic uint64_t *allocations; /* for gw_count_allocation */
 };
 
 struct gw_link_config {
@@ -165,7 +167,7 @@ struct gw_device_name {
     char text[64];
 };
 
-/* One const instance per driver. Only the last two slots may be NULL, and then both are. */
+/* One const instance per driver. Slots from `expose` on may be NULL; it goes with `forget`. */
 struct gw_driver {
     unsigned abi;
     const char *name;
@@ -218,6 +220,11 @@ struct gw_driver {
                    struct gw_target *target);
     /* The program takes back a region that no transfer uses. From any thread, at any time. */
     void (*forget)(struct gw_device *device, const struct gw_region *region);
+
+    /* The NUMA node of the queue's NIC, or -1. */
+    int (*node)(const struct gw_queue *queue);
+    /* The link may need this region later. Register or share it now, if that can be afforded. */
+    void (*prepare)(struct gw_link *link, const struct gw_region *region);
 };
 
 /* The one symbol that a loadable module exports. */
@@ -229,5 +236,12 @@ int gw_explain(struct gw_reason *why, int error, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 uint64_t gw_now(void);
+
+/* For wherever the data path allocates, maps or registers memory. The counter may be NULL. */
+static inline void gw_count_allocation(_Atomic uint64_t *allocations)
+{
+    if (allocations)
+        atomic_fetch_add_explicit(allocations, 1, memory_order_relaxed);
+}
 
 #endif

@@ -6,11 +6,15 @@
 #include "engine/collective/collective.h"
 #include "engine/control/control.h"
 #include "engine/core/config.h"
+#include "engine/core/placement.h"
 #include "engine/core/progress.h"
 #include "engine/core/registry.h"
 #include "engine/group.h"
 #include "engine/message/message.h"
 #include "proto/codec/codec.h"
+
+/* Under a small quota: no longer than going to sleep would take. */
+#define THRIFTY_SPIN (5 * GW_MICROSECOND)
 
 static const struct gw_service *const services[GW_SERVICES] = {
     [GW_SERVICE_MESSAGES] = &gw_message_service,
@@ -62,7 +66,33 @@ static int configure(gw_comm *comm, const gw_config *config)
     comm->drivers = gw_drivers_named(gw_config_text(comm->settings, "GW_DRIVER"));
     gw_devices_init(&comm->devices, comm->settings);
     comm->devices.config.rank = comm->rank;
+    comm->devices.config.allocations = &comm->allocations;
     return 0;
+}
+
+static int place_lanes(gw_comm *comm)
+{
+    struct gw_placement_request request = {
+        .root = "",
+        .pin = gw_config_text(comm->settings, "GW_PIN"),
+        .lanes = comm->devices.config.lanes,
+        .first_is_dedicated = gw_config_is(comm->settings, "GW_PROGRESS", "threads"),
+        .rank = comm->rank,
+        .node = gw_numa_here(),
+    };
+    gw_mask_get(&request.mask); /* if that fails it is empty, and nothing is pinned */
+    return gw_placement_open(&request, &comm->placement);
+}
+
+static void spare_the_quota(gw_comm *comm)
+{
+    if (comm->spin <= THRIFTY_SPIN || !gw_placement_lacks_time(comm->placement))
+        return;
+    gw_log(comm->spin >= GW_SECOND ? GW_LOG_WARN : GW_LOG_INFO,
+           "rank %d sleeps instead of spinning, because its cgroup has more pollers than its CPU "
+           "quota allows; raise the quota, or use fewer ranks or lanes",
+           comm->rank);
+    comm->spin = THRIFTY_SPIN;
 }
 
 static int open_lanes(gw_comm *comm)
@@ -108,6 +138,7 @@ static int open_devices(gw_comm *comm)
 static int start_lanes(gw_comm *comm)
 {
     bool all_dedicated = gw_config_is(comm->settings, "GW_PROGRESS", "threads");
+    spare_the_quota(comm);
     int error = 0;
     for (unsigned i = 0; !error && i < comm->lane_count; i++)
         error = gw_progress_start(comm->lanes[i], i > 0 || all_dedicated);
@@ -117,6 +148,8 @@ static int start_lanes(gw_comm *comm)
 static int start(gw_comm *comm, const gw_config *config)
 {
     int error = configure(comm, config);
+    if (!error)
+        error = place_lanes(comm);
     if (!error)
         error = open_lanes(comm);
     if (!error)
@@ -131,6 +164,9 @@ static int start(gw_comm *comm, const gw_config *config)
         error = gw_group_open(comm);
     if (!error && comm->size > 1)
         error = gw_control_join(comm);
+    /* By now the other ranks in this cgroup have counted their pollers too. */
+    if (!error)
+        spare_the_quota(comm);
     return error;
 }
 
@@ -144,6 +180,7 @@ static void destroy(gw_comm *comm)
         gw_lane_close(comm->lanes[i]);
     gw_devices_close(&comm->devices);
     gw_control_close(comm);
+    gw_placement_close(comm->placement);
 
     gw_requests_close(comm);
     if (comm->pool)

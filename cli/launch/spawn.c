@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <gradwire/gradwire.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,6 +83,14 @@ static bool detach_input(void)
     return fd == STDIN_FILENO || (fd >= 0 && dup2(fd, STDIN_FILENO) >= 0 && close(fd) == 0);
 }
 
+/* One for each lane, and one for a caller that drives none. The ranks report a bad setting. */
+static int cpus_per_rank(void)
+{
+    long lanes = strtol(gw_setting_value(NULL, "GW_LANES", NULL), NULL, 10);
+    bool threads = strcmp(gw_setting_value(NULL, "GW_PROGRESS", NULL), "threads") == 0;
+    return (lanes >= 1 && lanes <= GW_CPUS_MAX ? (int)lanes : 1) + threads;
+}
+
 /* In the child. Returns only on failure, with errno set. */
 static void become_rank(const struct plan *plan, int rank)
 {
@@ -91,7 +100,7 @@ static void become_rank(const struct plan *plan, int rank)
     if (!set_number("GW_RANK", rank) || !set_number("GW_SIZE", ranks) ||
         !dpdk_network_configure(&plan->network, rank) || (rank > 0 && !detach_input()))
         return;
-    if (!plan->options->unpinned && !cores_pin(&plan->cores, rank, ranks))
+    if (!plan->options->unpinned && !cores_pin(&plan->cores, rank, ranks, cpus_per_rank()))
         report("rank %d runs unpinned: %s", rank, strerror(errno));
     sigprocmask(SIG_SETMASK, plan->mask, NULL);
     execvp(plan->argv[0], plan->argv);

@@ -17,7 +17,7 @@ struct gw_slot {
     struct gw_buffer buffer;
     struct gw_loan loan;
     struct gw_cache *cache;
-    struct gw_slot *next_spare, *next_made;
+    struct gw_slot *next_spare;
     unsigned *tally;
     bool held, retired;
 };
@@ -25,14 +25,38 @@ struct gw_slot {
 enum {
     GW_BLOCK_HEAD = 128, /* room for a record before the payload, which is aligned to 64 */
     GW_BLOCK_ORDERS = 20,
+    GW_SLAB_SLOTS = 15, /* just under 1 MiB */
+};
+
+/* Whole pages of the pool, so that no other lane writes them. */
+struct gw_slab {
+    struct gw_slab *next;
+    unsigned used; /* slots that have ever been taken */
+    struct gw_slot slots[GW_SLAB_SLOTS];
 };
 
 struct gw_cache {
     struct gw_pool *pool;
-    struct gw_slot *spare_slots, *made_slots;
+    int node;
+    _Atomic uint64_t *allocations;
+
+    struct gw_slot *spare_slots;
+    struct gw_slab *slabs, *last_slab; /* oldest first */
+    struct gw_slab *fresh_slab;        /* the first with unused slots */
+    size_t slot_count;
+
+    uint8_t *arena; /* where small blocks come from while it lasts; untouched, it costs nothing */
+    size_t arena_used;
     void *spare_blocks[GW_BLOCK_ORDERS];
     size_t spare_block_bytes;
 };
+
+/* For a zeroed cache. Without this, every new block is an allocation. */
+void gw_cache_open(struct gw_cache *cache, struct gw_pool *pool, _Atomic uint64_t *allocations);
+/* Slots that exist stay where they are. */
+void gw_cache_move(struct gw_cache *cache, int node);
+/* Have so many slots, taken or not, as far as memory allows. */
+void gw_cache_reserve(struct gw_cache *cache, size_t slots);
 
 /* NULL when memory has run out. */
 struct gw_slot *gw_slot_take(struct gw_cache *cache);

@@ -2,21 +2,37 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/core/farewell.h"
 #include "engine/core/peer.h"
+#include "engine/core/placement.h"
+
+/* Whole pages, which can be moved to the lane's node. */
+static size_t lane_bytes(void)
+{
+    return (sizeof(struct gw_lane) + gw_page_bytes() - 1) & ~(gw_page_bytes() - 1);
+}
+
+static void move_memory(struct gw_lane *lane)
+{
+    int node = gw_placement_node(lane->comm->placement, lane->index);
+    gw_numa_prefer(lane, lane_bytes(), node);
+    gw_cache_move(&lane->cache, node);
+}
 
 int gw_lane_open(gw_comm *comm, unsigned index,
                  const struct gw_service *const services[GW_SERVICES], struct gw_lane **opened)
 {
-    struct gw_lane *lane = aligned_alloc(alignof(struct gw_lane), sizeof *lane);
+    struct gw_lane *lane = aligned_alloc(gw_page_bytes(), lane_bytes());
     if (!lane)
         return gw_fail_system(ENOMEM, "make a lane");
     memset(lane, 0, sizeof *lane);
     lane->comm = comm;
     lane->index = index;
     lane->services = services;
-    lane->cache.pool = comm->pool;
+    gw_cache_open(&lane->cache, comm->pool, &comm->allocations);
+    move_memory(lane);
     gw_list_init(&lane->known);
     gw_list_init(&lane->backlogged);
     gw_list_init(&lane->troubled);
@@ -61,7 +77,34 @@ void gw_lane_close(struct gw_lane *lane)
     pthread_mutex_destroy(&lane->token.producer_lock);
     free(lane->peers);
     gw_cache_close(&lane->cache);
+    gw_numa_prefer(lane, lane_bytes(), GW_NO_NODE);
     free(lane);
+}
+
+void gw_lane_pin_thread(struct gw_lane *lane)
+{
+    struct gw_cpu_mask mask;
+    if (!gw_placement_mask(lane->comm->placement, lane->index, &mask))
+        return;
+    if (lane->token.dedicated)
+        lane->pinned_thread = gettid();
+    if (!gw_mask_set(&mask))
+        gw_log(GW_LOG_WARN, "rank %d: lane %u cannot be pinned: %s; set GW_PIN=off",
+               lane->comm->rank, lane->index, strerror(errno));
+    else if (lane->token.dedicated)
+        gw_log(GW_LOG_INFO, "rank %d: lane %u runs on CPU %d of node %d", lane->comm->rank,
+               lane->index, sched_getcpu(), lane->cache.node);
+}
+
+static void approach_nic(struct gw_lane *lane, const struct gw_port *port)
+{
+    if (!port->driver->node ||
+        !gw_placement_approach(lane->comm->placement, lane->index, port->driver->node(port->queue)))
+        return;
+    move_memory(lane);
+    /* While the communicator opens or closes, this is the caller's thread. */
+    if (lane->pinned_thread == gettid())
+        gw_lane_pin_thread(lane);
 }
 
 struct gw_port *gw_lane_port(struct gw_lane *lane, enum gw_driver_id id, struct gw_reason *why)
@@ -76,6 +119,7 @@ struct gw_port *gw_lane_port(struct gw_lane *lane, enum gw_driver_id id, struct 
                                  &port->queue, why))
         return NULL;
     lane->port_count++;
+    approach_nic(lane, port);
     return port;
 }
 

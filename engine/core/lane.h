@@ -79,6 +79,7 @@ struct gw_lane {
     const struct gw_service *const *services;
     void *service_state[GW_SERVICES];
     struct gw_cache cache;
+    pid_t pinned_thread; /* its dedicated thread, once that runs */
 
     struct gw_port ports[GW_DRIVERS];
     unsigned port_count;
@@ -102,6 +103,9 @@ struct gw_lane {
 int gw_lane_open(gw_comm *comm, unsigned index,
                  const struct gw_service *const services[GW_SERVICES], struct gw_lane **opened);
 void gw_lane_close(struct gw_lane *lane);
+
+/* For the lane's own thread, when it starts: go to the lane's CPUs. */
+void gw_lane_pin_thread(struct gw_lane *lane);
 
 /* Opens the queue on first use. The device must be open. */
 struct gw_port *gw_lane_port(struct gw_lane *lane, enum gw_driver_id id, struct gw_reason *why);

@@ -24,6 +24,7 @@ struct extent {
     uint8_t *start;
     size_t bytes;
     struct gw_pool *pool;
+    int node;                      /* a region is on one */
     struct extent *before, *after; /* in the same region */
     struct gw_list vacancy;        /* in no list while allocated */
 };
@@ -90,7 +91,7 @@ static int map_region(struct gw_region *region, size_t bytes, unsigned flags)
     return 0;
 }
 
-static struct extent *grow(struct gw_pool *pool, size_t wanted)
+static struct extent *grow(struct gw_pool *pool, size_t wanted, int node)
 {
     unsigned index = atomic_load_explicit(&pool->region_count, memory_order_relaxed);
     if (index == GW_POOL_REGIONS_MAX) {
@@ -112,20 +113,27 @@ static struct extent *grow(struct gw_pool *pool, size_t wanted)
         gw_fail_system(error, "add a region to the pool");
         return NULL;
     }
+    gw_numa_prefer(region->base, bytes, node);
     region->index = index;
     pool->bytes += bytes;
     atomic_store_explicit(&pool->region_count, index + 1, memory_order_release);
-    *extent = (struct extent){.start = region->base, .bytes = bytes, .pool = pool};
+    *extent = (struct extent){.start = region->base, .bytes = bytes, .pool = pool, .node = node};
     gw_list_append(&pool->vacant, &extent->vacancy);
     return extent;
 }
 
-static struct extent *best_fit(struct gw_pool *pool, size_t bytes)
+static size_t padding_of(const struct extent *extent, size_t alignment)
+{
+    return -(uintptr_t)extent->start & (alignment - 1);
+}
+
+static struct extent *best_fit(struct gw_pool *pool, size_t bytes, size_t alignment, int node)
 {
     struct extent *best = NULL;
     GW_LIST_EACH (at, &pool->vacant) {
         struct extent *extent = GW_CONTAINER(at, struct extent, vacancy);
-        if (extent->bytes >= bytes && (!best || extent->bytes < best->bytes))
+        if (extent->node == node && extent->bytes >= bytes + padding_of(extent, alignment) &&
+            (!best || extent->bytes < best->bytes))
             best = extent;
     }
     return best;
@@ -140,6 +148,7 @@ static void trim(struct extent *extent, size_t bytes)
     *rest = (struct extent){.start = extent->start + bytes,
                             .bytes = extent->bytes - bytes,
                             .pool = extent->pool,
+                            .node = extent->node,
                             .before = extent,
                             .after = extent->after};
     if (rest->after)
@@ -147,6 +156,19 @@ static void trim(struct extent *extent, size_t bytes)
     extent->after = rest;
     extent->bytes = bytes;
     gw_list_append(&extent->pool->vacant, &rest->vacancy);
+}
+
+/* The padding stays vacant. NULL when memory has run out. */
+static struct extent *skip_padding(struct extent *extent, size_t alignment)
+{
+    size_t padding = padding_of(extent, alignment);
+    if (padding == 0)
+        return extent;
+    trim(extent, padding);
+    if (extent->bytes == padding)
+        return extent->after;
+    gw_fail_system(ENOMEM, "record an allocation");
+    return NULL;
 }
 
 static bool is_vacant(const struct extent *extent)
@@ -215,16 +237,22 @@ static bool could_fit_in_memory(size_t bytes)
 
 void *gw_pool_alloc(struct gw_pool *pool, size_t bytes)
 {
+    return gw_pool_alloc_on(pool, bytes, ALIGNMENT, GW_NO_NODE);
+}
+
+void *gw_pool_alloc_on(struct gw_pool *pool, size_t bytes, size_t alignment, int node)
+{
     if (!could_fit_in_memory(bytes)) {
         gw_fail(-ENOMEM, "cannot allocate %zu bytes: this host has less memory than that", bytes);
         return NULL;
     }
-    bytes = round_up(gw_max(bytes, 1), ALIGNMENT);
+    bytes = round_up(gw_max(bytes, 1), alignment);
+    if (node == GW_NO_NODE)
+        node = gw_numa_here();
     void *memory = NULL;
     take_lock();
-    struct extent *extent = best_fit(pool, bytes);
-    if (!extent)
-        extent = grow(pool, bytes);
+    struct extent *extent = best_fit(pool, bytes, alignment, node);
+    extent = extent ? skip_padding(extent, alignment) : grow(pool, bytes, node);
     if (extent && tsearch(extent, &allocated, by_start)) {
         gw_list_remove(&extent->vacancy);
         trim(extent, bytes);

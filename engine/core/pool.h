@@ -6,6 +6,7 @@
 #define GW_ENGINE_CORE_POOL_H
 
 #include "drivers/driver.h"
+#include "engine/core/numa.h"
 
 enum {
     GW_POOL_REGIONS_MAX = GW_REGIONS_MAX / 2
@@ -21,7 +22,9 @@ static inline bool gw_region_holds(const struct gw_region *region, const void *s
 
 /* These return NULL with gw_last_error() set. */
 struct gw_pool *gw_pool_open(bool huge_pages);
-void *gw_pool_alloc(struct gw_pool *pool, size_t bytes);
+void *gw_pool_alloc(struct gw_pool *pool, size_t bytes); /* on the caller's NUMA node */
+/* `alignment` is a power of two, from 64 to a page. GW_NO_NODE is the caller's. */
+void *gw_pool_alloc_on(struct gw_pool *pool, size_t bytes, size_t alignment, int node);
 
 void gw_pool_close(struct gw_pool *pool);
 

@@ -246,6 +246,7 @@ void gw_progress_nudge(struct gw_lane *lane)
 static void *poll_for_good(void *argument)
 {
     struct gw_lane *lane = argument;
+    gw_lane_pin_thread(lane);
     drive(lane, &lane->token.stopping, &(struct gw_timeout){.span = GW_NEVER});
     return NULL;
 }
@@ -305,6 +306,7 @@ static void *help(void *argument)
     struct gw_token *token = &lane->token;
     uint64_t turns_seen = 0;
     bool caller_near = false;
+    gw_lane_pin_thread(lane);
     while (!atomic_load(&token->stopping)) {
         struct pollfd bell;
         if (caller_near && gw_ring_empty(&token->submissions))

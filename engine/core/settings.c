@@ -33,6 +33,7 @@ const struct gw_setting gw_settings[] = {
      CHOICE("caller|threads")},
     {"GW_SPIN", "0.001", "Seconds that a poller spins before it sleeps; 1e9 never sleeps",
      SECONDS(0, 1e9)},
+    {"GW_PIN", "auto", "The CPUs for the lanes' threads: auto, off, or a list such as 2,4-7", TEXT},
     {"GW_HUGE_PAGES", "auto", "Whether the pool uses reserved huge pages where there are any",
      CHOICE("auto|off")},
     {"GW_SIMD", "auto", "The instruction set of the kernels, for the whole process",

@@ -17,6 +17,7 @@ test(
     'test_cores',
     'test_cores.c',
     '../../cli/cores.c',
+    '../../engine/core/cpus.c',
     include_directories: root_include,
     dependencies: cmocka_dep,
   ),

@@ -15,3 +15,15 @@ foreach name, arguments : engine_tests
     timeout: 120,
   )
 endforeach
+
+foreach name : ['pinning', 'placement', 'quota']
+  test(
+    'engine-' + name,
+    executable(
+      'test_' + name,
+      ['test_@0@.c'.format(name), 'fake_host.c'],
+      dependencies: [gradwire_internal_dep, cmocka_dep],
+    ),
+    suite: name == 'pinning' ? ['engine', 'privileged'] : 'engine',
+  )
+endforeach

@@ -105,10 +105,51 @@ static void a_slot_is_reused_only_when_nobody_can_be_reading_it(void **state)
     gw_pool_close(cache.pool);
 }
 
+static void a_region_serves_one_node(void **state)
+{
+    (void)state;
+    struct gw_pool *pool = gw_pool_open(false);
+    void *memory[4];
+    for (int i = 0; i < 4; i++)
+        memory[i] = gw_pool_alloc_on(pool, 100, 64, i % 2);
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(gw_pool_region(pool, memory[i], 100)->index, i % 2);
+    for (int i = 0; i < 4; i++)
+        gw_pool_free(memory[i]);
+    gw_pool_close(pool);
+}
+
+static void lanes_and_tensors_share_no_page(void **state)
+{
+    (void)state;
+    enum {
+        TAKEN = 120
+    };
+    struct gw_pool *pool = gw_pool_open(false);
+    struct gw_cache caches[2] = {{.pool = pool}, {.pool = pool}};
+    uint8_t *starts[TAKEN];
+    uintptr_t first[TAKEN], last[TAKEN];
+    for (size_t i = 0; i < TAKEN; i++) {
+        starts[i] = i % 3 == 0 ? gw_pool_alloc(pool, 100)
+                               : gw_slot_take(&caches[i % 3 - 1])->buffer.data - GW_BUFFER_HEADROOM;
+        size_t bytes = i % 3 == 0 ? 100 : GW_BUFFER_HEADROOM + GW_PAYLOAD_MAX;
+        first[i] = (uintptr_t)starts[i] / gw_page_bytes();
+        last[i] = ((uintptr_t)starts[i] + bytes - 1) / gw_page_bytes();
+        for (size_t j = 0; j < i; j++)
+            assert_true(i % 3 == j % 3 || last[j] < first[i] || last[i] < first[j]);
+    }
+    for (size_t i = 0; i < TAKEN; i += 3)
+        gw_pool_free(starts[i]);
+    gw_cache_close(&caches[0]);
+    gw_cache_close(&caches[1]);
+    gw_pool_close(pool);
+}
+
 static void blocks_have_the_room_asked_for_and_are_reused(void **state)
 {
     (void)state;
     struct gw_cache cache = {0};
+    gw_cache_open(&cache, NULL, NULL);
     static const size_t sizes[] = {0, 1, 64, 65, 4096, 4097, 1 << 20};
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
         void *block = gw_block_take(&cache, sizes[i]);
@@ -129,6 +170,8 @@ int main(void)
         cmocka_unit_test(a_range_is_in_a_region_only_if_all_of_it_is),
         cmocka_unit_test(bad_frees_and_absurd_sizes_are_refused),
         cmocka_unit_test(a_slot_is_reused_only_when_nobody_can_be_reading_it),
+        cmocka_unit_test(a_region_serves_one_node),
+        cmocka_unit_test(lanes_and_tensors_share_no_page),
         cmocka_unit_test(blocks_have_the_room_asked_for_and_are_reused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

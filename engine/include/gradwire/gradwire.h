@@ -143,7 +143,7 @@ GW_API const char *gw_last_error(void);
 /**
  * Allocate memory that travels without a staging copy, aligned to 64 bytes and not cleared. The
  * caller owns it until gw_free(). Ranks on the same host can read it, and a forked child shares it.
- * Returns NULL on failure.
+ * It comes from the calling thread's NUMA node. Returns NULL on failure.
  */
 GW_API void *gw_alloc(gw_comm *comm, size_t bytes);
 
