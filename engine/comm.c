@@ -304,6 +304,10 @@ int gw_counter(const gw_comm *comm, const char *name, uint64_t *value)
         return error;
     if (!name || !value)
         return gw_fail(-EINVAL, "gw_counter needs a name and a place for the value, not NULL");
+    if (strcmp(name, "allocations") == 0) {
+        *value = atomic_load_explicit(&comm->world->allocations, memory_order_relaxed);
+        return 0;
+    }
     for (unsigned id = 0; id < GW_COUNTERS; id++) {
         if (strcmp(name, names[id]) != 0)
             continue;

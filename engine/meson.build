@@ -39,6 +39,7 @@ engine_sources = files(
   'core/pool.c',
   'core/progress.c',
   'core/quota.c',
+  'core/reserve.c',
   'core/settings.c',
   'core/system.c',
   'gossip/edges.c',

@@ -291,6 +291,11 @@ static int check(const struct gw_device_config *config, struct gw_reason *detail
                                   : "");
 }
 
+static int node(const struct gw_queue *queue)
+{
+    return rte_eth_dev_socket_id(((const struct gw_dpdk_queue *)queue)->device->port->id);
+}
+
 const struct gw_driver *gw_module_driver(void)
 {
     static const struct gw_driver driver = {
@@ -311,6 +316,7 @@ const struct gw_driver *gw_module_driver(void)
         .link_close = gw_datagram_link_close,
         .queue_close = queue_close,
         .device_close = device_close,
+        .node = node,
     };
     return &driver;
 }

@@ -112,6 +112,7 @@ struct shm_link {
     size_t release_count, release_capacity, holds;
 
     uint8_t sharing[GW_REGIONS_MAX];
+    unsigned offers;              /* regions that the peer has yet to map */
     struct shm_mapping *mappings; /* the peer's regions, by index */
     size_t mapping_count;
 };
@@ -123,6 +124,7 @@ bool gw_shm_poll(struct gw_queue *handle);
 bool gw_shm_release(struct gw_link *handle, uintptr_t hold);
 bool gw_shm_arm(struct gw_queue *handle, struct gw_sleep *sleep);
 void gw_shm_disarm(struct gw_queue *handle);
+void gw_shm_prepare(struct gw_link *handle, const struct gw_region *region);
 void gw_shm_touch(struct shm_link *link);
 
 #endif

@@ -186,6 +186,7 @@ static int map_region(struct shm_link *link, const struct shm_note *note, int fd
     int error = map_sealed(fd, note->bytes, PROT_READ, &base, why);
     if (error)
         return error;
+    gw_count_allocation(link->queue->config->allocations);
     link->mappings[note->region] = (struct shm_mapping){base, note->bytes};
     tell(link, (struct shm_note){.kind = SHM_MAPPED, .region = note->region}, NULL, 0);
     return 0;
@@ -209,6 +210,7 @@ static int shm_hear(struct gw_link *handle, const struct gw_note *heard, struct 
         return map_region(link, &note, heard->fds[0], why);
     if (note.kind == SHM_MAPPED && link->sharing[note.region] == SHM_OFFERED) {
         link->sharing[note.region] = SHM_SHARED;
+        link->offers--;
         return 0;
     }
     return nonsense(why);
@@ -278,4 +280,5 @@ const struct gw_driver gw_shm_driver = {
     .link_close = shm_link_close,
     .queue_close = shm_queue_close,
     .device_close = shm_device_close,
+    .prepare = gw_shm_prepare,
 };

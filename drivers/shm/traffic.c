@@ -7,7 +7,9 @@
 #include "drivers/shm/link.h"
 
 enum {
-    BURST = 32
+    BURST = 32,
+    /* Enough for full rings in both directions, so that the tables seldom grow later. */
+    FIRST_LOANS = 4 * SHM_CELLS,
 };
 
 static bool fail(struct shm_link *link, const char *reason)
@@ -74,21 +76,31 @@ static void publish(struct shm_link *link, struct shm_cell *cell, enum shm_cell_
     gw_shm_touch(link);
 }
 
+void gw_shm_prepare(struct gw_link *handle, const struct gw_region *region)
+{
+    struct shm_link *link = (struct shm_link *)handle;
+    if (link->sharing[region->index] != SHM_PRIVATE)
+        return;
+    struct shm_note note = {SHM_REGION, region->index, region->bytes};
+    link->sharing[region->index] = SHM_OFFERED;
+    link->offers++;
+    gw_count_allocation(link->queue->config->allocations);
+    link->queue->host->tell(link->peer, &(struct gw_note){&note, sizeof note, &region->fd, 1});
+}
+
+/* It waits for the prepared regions too, so that no mapping outlasts the warm-up. */
 static bool peer_has_mapped(struct shm_link *link, const struct gw_region *region)
 {
-    if (link->sharing[region->index] == SHM_PRIVATE) {
-        struct shm_note note = {SHM_REGION, region->index, region->bytes};
-        link->sharing[region->index] = SHM_OFFERED;
-        link->queue->host->tell(link->peer, &(struct gw_note){&note, sizeof note, &region->fd, 1});
-    }
-    return link->sharing[region->index] == SHM_SHARED;
+    gw_shm_prepare((struct gw_link *)link, region);
+    return link->offers == 0;
 }
 
 static bool have_free_loan(struct shm_link *link)
 {
     if (link->free_loan_count > 0)
         return true;
-    uint32_t capacity = link->loan_capacity ? 2 * link->loan_capacity : 64;
+    uint32_t capacity = link->loan_capacity ? 2 * link->loan_capacity : FIRST_LOANS;
+    gw_count_allocation(link->queue->config->allocations);
     void **loans = realloc(link->loans, capacity * sizeof *loans);
     if (!loans)
         return out_of_memory(link);
@@ -222,7 +234,8 @@ static bool have_room_to_release(struct shm_link *link)
 {
     if (link->release_count + link->holds < link->release_capacity)
         return true;
-    size_t capacity = link->release_capacity ? 2 * link->release_capacity : 128;
+    size_t capacity = link->release_capacity ? 2 * link->release_capacity : FIRST_LOANS;
+    gw_count_allocation(link->queue->config->allocations);
     uint32_t *releases = realloc(link->releases, capacity * sizeof *releases);
     if (!releases)
         return out_of_memory(link);

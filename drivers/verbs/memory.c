@@ -33,6 +33,7 @@ static struct ibv_mr *pin(struct gw_verbs_device *device, const struct gw_region
     errno = EINVAL;
     if (would_break_children(region))
         return NULL;
+    gw_count_allocation(device->config->allocations);
     struct ibv_mr *mr = ibv_reg_mr(device->pd, region->base, region->bytes, access);
     /* The pool's pages are shared and never move, so children may keep them. */
     if (mr && region->fd >= 0 && ibv_is_fork_initialized() == IBV_FORK_ENABLED)

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "drivers/verbs/link.h"
+#include "drivers/verbs/numa.h"
 #include "drivers/verbs/rails.h"
 
 static struct gw_device_name describe(const struct gw_link *link)
@@ -10,6 +11,20 @@ static struct gw_device_name describe(const struct gw_link *link)
     struct gw_device_name name;
     snprintf(name.text, sizeof name.text, "%s:%u", device->name, device->port);
     return name;
+}
+
+static int node(const struct gw_queue *queue)
+{
+    return gw_verbs_node_of(((const struct gw_verbs_queue *)queue)->device->context->device);
+}
+
+/* Locked memory that has a limit is better spent on what is really used. */
+static void prepare(struct gw_link *link, const struct gw_region *region)
+{
+    struct gw_reason ignored;
+    if (!gw_verbs_memlock_is_limited(&ignored))
+        gw_verbs_mr(((struct gw_verbs_link *)link)->queue->device, region, GW_VERBS_LOCAL,
+                    &ignored);
 }
 
 const struct gw_driver *gw_module_driver(void)
@@ -34,6 +49,8 @@ const struct gw_driver *gw_module_driver(void)
         .device_close = gw_verbs_rails_close,
         .expose = gw_verbs_expose,
         .forget = gw_verbs_forget,
+        .node = node,
+        .prepare = prepare,
     };
     return &driver;
 }

@@ -12,6 +12,7 @@ struct gw_stream *gw_stream_of(struct gw_channel *channel, int rank, enum gw_flo
     struct gw_stream *stream = peer ? calloc(1, sizeof *stream) : NULL;
     if (!stream)
         return NULL;
+    gw_count_allocation(&channel->lane->comm->allocations);
     stream->channel = channel;
     stream->peer = peer;
     stream->flow = flow;

@@ -10,7 +10,6 @@ enum {
     SPARE_BLOCK_BYTES_MAX = 64 << 20,
     SLOT_BYTES = GW_BUFFER_HEADROOM + GW_PAYLOAD_MAX,
     ARENA_BYTES = 4 << 20,
-    ARENA_PAYLOAD_MAX = 16 << 10,
 };
 
 void gw_cache_open(struct gw_cache *cache, struct gw_pool *pool, _Atomic uint64_t *allocations)
@@ -130,7 +129,7 @@ static size_t bytes_in(unsigned order)
 
 static void *take_from_arena(struct gw_cache *cache, size_t bytes)
 {
-    if (!cache->arena || bytes > GW_BLOCK_HEAD + ARENA_PAYLOAD_MAX ||
+    if (!cache->arena || bytes > GW_BLOCK_HEAD + GW_PAYLOAD_MAX ||
         bytes > ARENA_BYTES - cache->arena_used)
         return NULL;
     cache->arena_used += bytes;

@@ -7,6 +7,7 @@
 #include "engine/core/farewell.h"
 #include "engine/core/peer.h"
 #include "engine/core/placement.h"
+#include "engine/core/reserve.h"
 
 /* Whole pages, which can be moved to the lane's node. */
 static size_t lane_bytes(void)
@@ -156,6 +157,8 @@ bool gw_lane_poll(struct gw_lane *lane)
 bool gw_lane_settle(struct gw_lane *lane)
 {
     bool worked = false;
+    if (lane->reserve_due)
+        gw_reserve_slots(lane);
     if (!gw_list_empty(&lane->backlogged) || !gw_list_empty(&lane->troubled) || lane->finished)
         worked = gw_peers_advance(lane);
     for (unsigned i = 0; !lane->closing && i < GW_SERVICES; i++)

@@ -84,7 +84,7 @@ struct gw_lane {
     struct gw_port ports[GW_DRIVERS];
     unsigned port_count;
     bool in_driver; /* so the driver must not be called */
-    bool unflushed, armed, completed;
+    bool unflushed, armed, completed, reserve_due;
 
     _Atomic(struct gw_peer *) *peers; /* by rank; NULL until first used */
     struct gw_list known, backlogged, troubled;

@@ -7,6 +7,7 @@
 
 #include "engine/core/farewell.h"
 #include "engine/core/registry.h"
+#include "engine/core/reserve.h"
 
 enum {
     /* Polls that collect what a peer sent before it went; other traffic could go on for ever. */
@@ -24,6 +25,7 @@ static_assert(sizeof(struct post) <= GW_BLOCK_HEAD, "a post fits before its payl
 
 struct gw_peer *gw_peer_make(struct gw_lane *lane, int rank)
 {
+    gw_count_allocation(&lane->comm->allocations);
     struct gw_peer *peer = calloc(1, sizeof *peer);
     if (!peer)
         return NULL;
@@ -99,6 +101,7 @@ static bool offer(struct gw_peer *peer, const struct gw_tx *frame)
     peer->accepted++;
     lane->unflushed = true;
     if (!is_self(peer)) {
+        gw_reserve_note(peer, frame->loan != NULL);
         gw_add(&lane->counters[GW_FRAMES_SENT], 1);
         gw_add(&lane->counters[GW_WIRE_BYTES_SENT], GW_HEADER_BYTES + frame->bytes);
     }
@@ -236,6 +239,7 @@ static bool deliver(void *context, const struct gw_rx *frame)
     struct gw_header header;
     memcpy(&header, frame->header, sizeof header);
     if (!is_self(peer)) {
+        gw_reserve_note(peer, false);
         gw_add(&lane->counters[GW_FRAMES_RECEIVED], 1);
         gw_add(&lane->counters[GW_WIRE_BYTES_RECEIVED],
                GW_HEADER_BYTES + frame->bytes + (header.kind == GW_FRAME_DATA ? header.credit : 0));
@@ -315,6 +319,7 @@ void gw_peer_connect(struct gw_peer *peer, enum gw_driver_id driver, struct gw_l
         gw_peer_break(peer, "%s", why.text);
         return;
     }
+    gw_count_allocation(&peer->lane->comm->allocations);
     peer->link = link;
     peer->lane->unflushed = true;
     peer->device = peer->port->driver->describe(link);

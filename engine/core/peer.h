@@ -26,6 +26,8 @@ struct gw_peer {
 
     struct gw_list posts; /* frames that the link has not taken yet */
     uint64_t sent, accepted;
+    bool busy;       /* see reserve.h */
+    unsigned frames; /* until then */
 
     bool finish_received, finish_awaited, broken;
     struct gw_reason breakage;

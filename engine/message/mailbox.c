@@ -24,6 +24,7 @@ struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int world_ran
         &with->withdrawing};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
+    gw_count_allocation(&lane->comm->allocations);
     with->peer = peer;
     with->budget = GW_BUDGET_BYTES;
     peer->service_state[GW_SERVICE_MESSAGES] = with;

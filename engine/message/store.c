@@ -4,10 +4,29 @@
 #include "engine/message/mailbox.h"
 #include "engine/message/message.h"
 
+enum {
+    /* How many stripes are under way at once depends on timing. */
+    REQUESTS_PER_LANE = 16
+};
+
 struct gw_requests {
+    _Atomic uint64_t *allocations;
     pthread_mutex_t lock;
     struct gw_request *spare, *made;
 };
+
+static bool make_spare(struct gw_requests *requests)
+{
+    gw_count_allocation(requests->allocations);
+    struct gw_request *request = malloc(sizeof *request);
+    if (!request)
+        return false;
+    request->owner = NULL;
+    request->next_made = requests->made;
+    request->next_spare = requests->spare;
+    requests->made = requests->spare = request;
+    return true;
+}
 
 int gw_requests_open(gw_comm *world)
 {
@@ -15,6 +34,9 @@ int gw_requests_open(gw_comm *world)
     if (!world->requests)
         return gw_fail_system(ENOMEM, "open a communicator");
     pthread_mutex_init(&world->requests->lock, NULL);
+    world->requests->allocations = &world->allocations;
+    for (unsigned i = 0; i < REQUESTS_PER_LANE * world->lane_count; i++)
+        make_spare(world->requests);
     return 0;
 }
 
@@ -33,15 +55,11 @@ void gw_requests_close(gw_comm *world)
 struct gw_request *gw_request_take(struct gw_requests *requests, const gw_comm *owner)
 {
     pthread_mutex_lock(&requests->lock);
-    struct gw_request *request = requests->spare;
+    struct gw_request *request = requests->spare || make_spare(requests) ? requests->spare : NULL;
     if (request) {
         requests->spare = request->next_spare;
-    } else if ((request = malloc(sizeof *request))) {
-        request->next_made = requests->made;
-        requests->made = request;
-    }
-    if (request)
         request->owner = owner;
+    }
     pthread_mutex_unlock(&requests->lock);
     return request;
 }

@@ -23,6 +23,7 @@ extern const struct test_case gossip_fault_cases[];
 extern const struct test_case group_cases[];
 extern const struct test_case guest_cases[];
 extern const struct test_case lifecycle_cases[];
+extern const struct test_case memory_cases[];
 extern const struct test_case message_cases[];
 extern const struct test_case pressure_cases[];
 extern const struct test_case request_cases[];

@@ -40,7 +40,7 @@ static const char usage[] =
 static const struct test_case *const tables[] = {
     argument_cases, message_cases,      request_cases,     pressure_cases,  collective_cases,
     gossip_cases,   gossip_fault_cases, concurrency_cases, lifecycle_cases, guest_cases,
-    scatter_cases,  group_cases,        copy_cases,        failure_cases,
+    scatter_cases,  group_cases,        copy_cases,        failure_cases,   memory_cases,
 };
 
 static struct job_options options = {

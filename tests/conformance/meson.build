@@ -1,6 +1,7 @@
 conformance = executable(
   'conformance',
   files(
+    'allocator.c',
     'arguments.c',
     'collectives.c',
     'concurrency.c',
@@ -12,6 +13,7 @@ conformance = executable(
     'guest.c',
     'lifecycle.c',
     'main.c',
+    'memory.c',
     'messages.c',
     'pressure.c',
     'requests.c',

@@ -338,6 +338,8 @@ GW_API size_t gw_dtype_size(gw_dtype type);
  *   frames_sent, frames_received           the number of those frames
  *   staged_bytes                           payload copied into a slot in order to be sent
  *   copied_bytes                           payload copied to the caller after it was received
+ *   allocations                            times that traffic made the library allocate, map or
+ *                                          register memory; it stands still after warm-up
  *
  * @retval -ENOENT There is no such counter.
  */

@@ -1,0 +1,176 @@
+/* After warm-up nothing is allocated, by the library's own counter and by the real allocator. */
+#include <string.h>
+
+#include "tests/conformance/allocator.h"
+#include "tests/conformance/cases.h"
+#include "tests/support/buffer.h"
+
+enum {
+    WARM_UP = 32,
+};
+
+struct tally {
+    uint64_t counted, real;
+};
+
+static uint64_t counter(struct rank *r, const char *name)
+{
+    uint64_t value = 0;
+    OK(gw_counter(r->comm, name, &value));
+    return value;
+}
+
+/* Ranks that are threads share the real count, so none may run on while another reads it. */
+static struct tally tally_since(struct rank *r, struct tally before)
+{
+    MEET(r);
+    struct tally now = {counter(r, "allocations"), allocator_calls()};
+    MEET(r);
+    return (struct tally){now.counted - before.counted, now.real - before.real};
+}
+
+static struct tally tally_now(struct rank *r)
+{
+    return tally_since(r, (struct tally){0});
+}
+
+struct work {
+    struct rank *rank;
+    size_t count;
+    struct buffer x, y;
+    gw_gossip *exact, *lossy;
+};
+
+static void average(struct work *work)
+{
+    OK(gw_gossip_average(work->exact, work->x.data));
+    OK(gw_gossip_average(work->lossy, work->x.data));
+}
+
+static void exchange(struct work *work)
+{
+    struct rank *r = work->rank;
+    gw_request *send;
+    OK(gw_isend(r->comm, r->next, 1, work->x.data, work->x.bytes, &send));
+    OK(gw_recv(r->comm, r->previous, 1, work->y.data, work->y.bytes, NULL));
+    OK(gw_wait(&send, patient(r, 30), NULL));
+}
+
+static void reduce(struct work *work)
+{
+    OK(gw_allreduce(work->rank->comm, work->x.data, work->y.data, work->count, GW_F32, GW_SUM));
+}
+
+static void (*const operations[])(struct work *work) = {average, exchange, reduce};
+
+static void check_warm(struct rank *r, size_t count, enum memory memory)
+{
+    void (*operation)(struct work * work) = operations[r->variant];
+    struct work work = {.rank = r,
+                        .count = count,
+                        .x = buffer_new(r, memory, count * 4, 0),
+                        .y = buffer_new(r, memory, count * 4, 0)};
+    check_context("%zu elements in the %s", count, memory_name(memory));
+    memset(work.x.data, 0, work.x.bytes);
+    if (operation == average) {
+        OK(gw_gossip_open(r->comm, "ring", "none", count, GW_F32, &work.exact));
+        OK(gw_gossip_open(r->comm, "ring", "int8", count, GW_F32, &work.lossy));
+    }
+    bool small = count * 4 <= EAGER_BYTES;
+    for (size_t i = 0; i < (small ? WARM_UP : 4); i++)
+        operation(&work);
+
+    /* Ranks take turns at being late, which fills queues that the warm-up did not. */
+    struct tally before = tally_now(r);
+    for (size_t i = 0; i < 3 + scaled(r, small ? 200 : 20); i++) {
+        if (i == (size_t)r->id)
+            sleep_seconds(0.005);
+        operation(&work);
+    }
+    struct tally warm = tally_since(r, before);
+    EQUAL(warm.counted, 0);
+    EQUAL(warm.real, 0);
+
+    if (operation == average) {
+        gw_gossip_close(work.exact);
+        gw_gossip_close(work.lossy);
+    }
+    buffer_free(&work.x);
+    buffer_free(&work.y);
+}
+
+/* The loader allocates DPDK's thread-local variables at each thread's first packet. */
+static void have_each_helper_receive(struct rank *r)
+{
+    for (int away = 0; away < r->size; away++) {
+        uint64_t frames = counter(r, "frames_received");
+        MEET(r);
+        if (r->next == away)
+            SEND(r, away, 9, 1, 0);
+        while (r->id == away && counter(r, "frames_received") == frames)
+            sleep_seconds(0.001);
+        if (r->id == away)
+            RECEIVE(r, r->previous, 9, 1, 0);
+        MEET(r);
+    }
+}
+
+static void memory_is_not_allocated_after_warm_up(struct rank *r)
+{
+    have_each_helper_receive(r);
+    size_t large = striped(LARGE_BYTES / 4 + scaled(r, MIB));
+    check_warm(r, 16, HEAP);
+    check_warm(r, EAGER_BYTES / 4, HEAP);
+    check_warm(r, large, HEAP);
+    check_warm(r, large, POOL);
+}
+
+static void check_seen_by_both(struct rank *r, struct tally before, const char *what)
+{
+    struct tally grown = tally_since(r, before);
+    CHECK_THAT(grown.counted > 0 && grown.real >= grown.counted,
+               "for %s the counter grew by %llu, and the allocator was called %llu times", what,
+               (unsigned long long)grown.counted, (unsigned long long)grown.real);
+}
+
+/* Neither count is 0 merely because it is blind. */
+static void memory_that_is_allocated_is_counted(struct rank *r)
+{
+    enum {
+        REQUESTS = 600
+    };
+    struct buffer data = buffer_of(r, HEAP, LARGE_BYTES, 1);
+    struct work work = {.rank = r, .x = data, .y = buffer_new(r, HEAP, LARGE_BYTES, 0)};
+    struct tally before = tally_now(r);
+    exchange(&work);
+    check_seen_by_both(r, before, "the first large message");
+
+    gw_request *requests[REQUESTS];
+    before = tally_now(r);
+    for (size_t i = 0; i < REQUESTS; i++)
+        OK(gw_irecv(r->comm, r->previous, 2, NULL, 0, &requests[i]));
+    check_seen_by_both(r, before, "many requests");
+    for (size_t i = 0; i < REQUESTS; i++)
+        OK(gw_send(r->comm, r->next, 2, NULL, 0));
+    for (size_t i = 0; i < REQUESTS; i++)
+        OK(gw_wait(&requests[i], patient(r, 30), NULL));
+
+    gw_request *send;
+    const void *borrowed;
+    before = tally_now(r);
+    OK(gw_isend(r->comm, r->next, 3, data.data, data.bytes, &send));
+    OK(gw_recv_borrow(r->comm, r->previous, 3, &borrowed, NULL));
+    OK(gw_wait(&send, patient(r, 30), NULL));
+    check_seen_by_both(r, before, "a borrowed message");
+    OK(gw_release(r->comm, borrowed));
+    buffer_free(&work.x);
+    buffer_free(&work.y);
+}
+
+const struct test_case memory_cases[] = {
+    VARIANT(memory_is_not_allocated_after_warm_up, "rounds", 0, 3),
+    VARIANT(memory_is_not_allocated_after_warm_up, "messages", 1, 3),
+    VARIANT(memory_is_not_allocated_after_warm_up, "allreduce", 2, 3),
+    CASE(memory_that_is_allocated_is_counted, 2),
+    END_OF_CASES,
+};
