@@ -82,7 +82,11 @@ static int relay(struct end *from, struct end *to)
 
 static int lend(void)
 {
-    struct gw_tx frame = {header, memory, 8192, memory, gw_pool_region(pool, memory, 8192)};
+    struct gw_tx frame = {.header = header,
+                          .payload = memory,
+                          .bytes = 8192,
+                          .loan = memory,
+                          .region = gw_pool_region(pool, memory, 8192)};
     return shm->send(sender->link, &frame);
 }
 
