@@ -169,6 +169,7 @@ static void memory_that_is_allocated_is_counted(struct rank *r)
 
 const struct test_case memory_cases[] = {
     VARIANT(memory_is_not_allocated_after_warm_up, "rounds", 0, 3),
+    VARIANT(memory_is_not_allocated_after_warm_up, "pair_rounds", 0, 2),
     VARIANT(memory_is_not_allocated_after_warm_up, "messages", 1, 3),
     VARIANT(memory_is_not_allocated_after_warm_up, "allreduce", 2, 3),
     CASE(memory_that_is_allocated_is_counted, 2),
