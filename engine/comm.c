@@ -5,6 +5,7 @@
 
 #include "engine/collective/collective.h"
 #include "engine/control/control.h"
+#include "engine/control/roster.h"
 #include "engine/core/config.h"
 #include "engine/core/placement.h"
 #include "engine/core/progress.h"
@@ -58,7 +59,8 @@ static uint64_t duration(const gw_comm *comm, const char *name)
 static int configure(gw_comm *comm, const gw_config *config)
 {
     int error = gw_config_resolve(config, &comm->settings);
-    if (error || (error = apply_to_process(comm->settings)) || (error = find_place_in_job(comm)))
+    if (error || (error = apply_to_process(comm->settings)) ||
+        (error = gw_roster_apply(comm->settings)) || (error = find_place_in_job(comm)))
         return error;
     comm->peer_timeout = duration(comm, "GW_PEER_TIMEOUT");
     comm->op_timeout = duration(comm, "GW_OP_TIMEOUT");

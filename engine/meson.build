@@ -22,10 +22,15 @@ engine_sources = files(
   'control/control.c',
   'control/dial.c',
   'control/host.c',
+  'control/interface.c',
   'control/key.c',
   'control/links.c',
   'control/liveness.c',
+  'control/locate.c',
   'control/rendezvous.c',
+  'control/roster.c',
+  'control/roster_file.c',
+  'control/visit.c',
   'core/cache.c',
   'core/config.c',
   'core/cpus.c',
@@ -34,6 +39,7 @@ engine_sources = files(
   'core/idle.c',
   'core/lane.c',
   'core/numa.c',
+  'core/launcher.c',
   'core/peer.c',
   'core/placement.c',
   'core/pool.c',
@@ -57,4 +63,4 @@ engine_args = [
   '-DGW_VERSION="@0@"'.format(meson.project_version()),
   '-DGW_MODULE_DIR="@0@"'.format(get_option('prefix') / module_dir),
 ]
-engine_deps = [threads_dep, math_dep, sodium_dep, cc.find_library('dl', required: false)]
+engine_deps = [threads_dep, math_dep, sodium_dep, jansson_dep, cc.find_library('dl', required: false)]

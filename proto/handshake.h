@@ -19,7 +19,7 @@ enum {
 };
 
 enum gw_record_kind {
-    GW_RECORD_CHALLENGE = 1, /* the acceptor's nonce; not signed */
+    GW_RECORD_CHALLENGE = 1, /* the acceptor's nonce; value: the job's sign. Not signed */
     GW_RECORD_REFUSED,       /* the HELLO's signature was wrong; not signed */
     GW_RECORD_HELLO,         /* subject: the dialer. Its nonce, then at the rendezvous its card */
 

@@ -19,5 +19,6 @@ endif
 subdir('trainer')
 subdir('bench')
 subdir('cli')
+subdir('launchers')
 subdir('examples')
 subdir('install')

@@ -2,18 +2,13 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "engine/core/error.h"
 #include "engine/core/system.h"
-
-#define RESOLVE_INTERVAL (250 * GW_MILLISECOND)
 
 static const uint8_t v4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
@@ -25,7 +20,7 @@ socklen_t gw_address_length(const union gw_address *address)
     return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
 }
 
-static uint16_t port_of(const union gw_address *address)
+uint16_t gw_address_port(const union gw_address *address)
 {
     return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
 }
@@ -43,10 +38,12 @@ const char *gw_address_text(const union gw_address *address, char text[GW_ADDRES
     char host[INET6_ADDRSTRLEN];
     if (address->any.sa_family == AF_INET)
         snprintf(text, GW_ADDRESS_TEXT_MAX, "%s:%u",
-                 inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host), port_of(address));
+                 inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host),
+                 gw_address_port(address));
     else if (address->any.sa_family == AF_INET6)
         snprintf(text, GW_ADDRESS_TEXT_MAX, "[%s]:%u",
-                 inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host), port_of(address));
+                 inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host),
+                 gw_address_port(address));
     else
         snprintf(text, GW_ADDRESS_TEXT_MAX, "a local socket");
     return text;
@@ -59,14 +56,94 @@ bool gw_address_is_loopback(const union gw_address *address)
     return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
-union gw_address gw_address_loopback(void)
+bool gw_address_is_wildcard(const union gw_address *address)
 {
-    union gw_address address = {.storage = {.ss_family = AF_INET}};
-    address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (address->any.sa_family == AF_INET)
+        return address->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+    return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+bool gw_address_same_host(const union gw_address *a, const union gw_address *b)
+{
+    if (a->any.sa_family != b->any.sa_family)
+        return false;
+    return a->any.sa_family == AF_INET ? a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr
+                                       : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+}
+
+const char *gw_address_host_text(const union gw_address *address, char text[GW_ADDRESS_TEXT_MAX])
+{
+    if (getnameinfo(&address->any, gw_address_length(address), text, GW_ADDRESS_TEXT_MAX, NULL, 0,
+                    NI_NUMERICHOST))
+        snprintf(text, GW_ADDRESS_TEXT_MAX, "?");
+    return text;
+}
+
+union gw_address gw_address_loopback(int family)
+{
+    union gw_address address = {.storage = {.ss_family = (sa_family_t)family}};
+    if (family == AF_INET)
+        address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    else
+        address.v6.sin6_addr = in6addr_loopback;
     return address;
 }
 
-/* IPv4 if there is any, so that all ranks choose alike. Returns getaddrinfo's error. */
+/* ---- Asking the kernel ---- */
+
+static int datagram_socket(const union gw_address *address)
+{
+    return gw_own_fd(socket(address->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+}
+
+int gw_address_towards(const union gw_address *destination, union gw_address *source)
+{
+    int fd = datagram_socket(destination);
+    socklen_t length = sizeof *source;
+    memset(source, 0, sizeof *source);
+    bool found = fd >= 0 && connect(fd, &destination->any, gw_address_length(destination)) == 0 &&
+                 getsockname(fd, &source->any, &length) == 0;
+    int error = found ? 0 : -errno;
+    gw_close_fd(fd);
+    gw_address_set_port(source, 0);
+    return error;
+}
+
+bool gw_address_is_local(const union gw_address *address)
+{
+    union gw_address any_port = *address;
+    gw_address_set_port(&any_port, 0);
+    int fd = datagram_socket(address);
+    bool bound = fd >= 0 && bind(fd, &any_port.any, gw_address_length(address)) == 0;
+    /* Any other failure says nothing of the address, and shows again at its first use. */
+    bool local = bound || (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT);
+    gw_close_fd(fd);
+    return local;
+}
+
+int gw_address_listen_locally(const union gw_address *address)
+{
+    int fd = gw_own_fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (fd < 0)
+        return gw_fail_system(errno, "make a socket");
+    if (bind(fd, &address->any, gw_address_length(address)) == 0 && listen(fd, SOMAXCONN) == 0)
+        return fd;
+    gw_close_fd(fd);
+    return gw_fail(-errno, "cannot listen on a local socket: %s; allow the AF_UNIX family",
+                   strerror(errno));
+}
+
+/* ---- Names ---- */
+
+/* Of a name's addresses: one with a route, one that other hosts can reach too, and then IPv4. */
+static int merit(union gw_address address)
+{
+    union gw_address source;
+    gw_address_set_port(&address, 1);
+    return 4 * (gw_address_towards(&address, &source) == 0) +
+           2 * !gw_address_is_loopback(&address) + (address.any.sa_family == AF_INET);
+}
+
 static int look_up(const char *host, int flags, union gw_address *address)
 {
     struct addrinfo *all = NULL;
@@ -74,120 +151,61 @@ static int look_up(const char *host, int flags, union gw_address *address)
         host, NULL, &(struct addrinfo){.ai_flags = flags, .ai_socktype = SOCK_STREAM}, &all);
     if (error)
         return error;
-    const struct addrinfo *chosen = all;
-    for (const struct addrinfo *at = all; chosen->ai_family != AF_INET && at->ai_next;
-         at = at->ai_next)
-        if (at->ai_next->ai_family == AF_INET)
-            chosen = at->ai_next;
+    int best = -1;
     memset(address, 0, sizeof *address);
-    memcpy(address, chosen->ai_addr, chosen->ai_addrlen);
+    for (const struct addrinfo *at = all; at; at = at->ai_next) {
+        union gw_address candidate = {.storage = {0}};
+        memcpy(&candidate, at->ai_addr, at->ai_addrlen);
+        int score = all->ai_next ? merit(candidate) : 0;
+        /* Some resolvers add the link-local addresses to a host's own name. */
+        if (all->ai_next && at->ai_family == AF_INET6 &&
+            IN6_IS_ADDR_LINKLOCAL(&candidate.v6.sin6_addr))
+            score = 0;
+        if (score > best) {
+            best = score;
+            *address = candidate;
+        }
+    }
     freeaddrinfo(all);
     return 0;
 }
 
-static bool split(const char *text, char host[NI_MAXHOST], uint16_t *port)
+int gw_address_look_up(const char *host, union gw_address *address)
 {
-    const char *colon = strrchr(text, ':');
-    if (!colon || colon[1] < '0' || colon[1] > '9')
-        return false;
-    char *end;
-    long number = strtol(colon + 1, &end, 10);
-    size_t length = (size_t)(colon - text);
-    if (length >= 2 && text[0] == '[' && colon[-1] == ']') {
-        text++;
-        length -= 2;
-    }
-    if (*end || number < 1 || number > UINT16_MAX || length == 0 || length >= NI_MAXHOST)
-        return false;
-    snprintf(host, NI_MAXHOST, "%.*s", (int)length, text);
-    *port = (uint16_t)number;
-    return true;
+    return look_up(host, 0, address);
 }
 
-int gw_address_resolve(const char *text, uint64_t deadline, union gw_address *address)
+bool gw_address_parse(const char *numeric, union gw_address *address)
 {
-    char host[NI_MAXHOST];
-    uint16_t port;
-    if (!split(text, host, &port))
-        return gw_fail(-EINVAL,
-                       "GW_RENDEZVOUS is \"%.100s\"; set it to host:port, with rank 0's host and a "
-                       "free port from 1 to 65535",
-                       text);
+    return look_up(numeric, AI_NUMERICHOST, address) == 0;
+}
+
+bool gw_host_is_loopback(const char *host)
+{
+    union gw_address address;
+    return strcasecmp(host, "localhost") == 0 ||
+           (gw_address_parse(host, &address) && gw_address_is_loopback(&address));
+}
+
+int gw_address_resolve(const char *host, uint64_t deadline, const char *setting,
+                       union gw_address *address)
+{
     int error;
     while ((error = look_up(host, 0, address)) && gw_now() < deadline)
-        gw_poll_until(NULL, 0, gw_min(deadline, gw_now() + RESOLVE_INTERVAL));
+        gw_poll_until(NULL, 0, gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
     if (error)
         return gw_fail(-ETIMEDOUT,
-                       "the host \"%.100s\" of GW_RENDEZVOUS was not found within "
-                       "GW_CONNECT_TIMEOUT (%s); check the name, or use an address",
-                       host, gai_strerror(error));
-    gw_address_set_port(address, port);
+                       "the host \"%.100s\" of %s was not found within GW_CONNECT_TIMEOUT (%s); "
+                       "check the name, or use an address",
+                       host, setting, gai_strerror(error));
     return 0;
 }
 
-int gw_address_parse(const char *numeric, union gw_address *address)
-{
-    if (look_up(numeric, AI_NUMERICHOST, address) == 0)
-        return 0;
-    return gw_fail(-EINVAL, "GW_ADDRESS is \"%.100s\"; set it to an IP address of this host",
-                   numeric);
-}
-
-int gw_address_towards(const union gw_address *destination, union gw_address *source)
-{
-    int fd = gw_own_fd(socket(destination->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    socklen_t length = sizeof *source;
-    memset(source, 0, sizeof *source);
-    bool found = fd >= 0 && connect(fd, &destination->any, gw_address_length(destination)) == 0 &&
-                 getsockname(fd, &source->any, &length) == 0;
-    gw_close_fd(fd);
-    char text[GW_ADDRESS_TEXT_MAX];
-    if (!found)
-        return gw_fail(-errno, "there is no route to the rendezvous %s (%s); check GW_RENDEZVOUS",
-                       gw_address_text(destination, text), strerror(errno));
-    gw_address_set_port(source, 0);
-    return 0;
-}
-
-int gw_address_of_host(union gw_address *address)
-{
-    struct ifaddrs *all;
-    if (getifaddrs(&all))
-        return gw_fail_system(errno, "list the network interfaces");
-    memset(address, 0, sizeof *address);
-    for (const struct ifaddrs *at = all; at && !address->any.sa_family; at = at->ifa_next)
-        if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET && (at->ifa_flags & IFF_RUNNING) &&
-            !(at->ifa_flags & IFF_LOOPBACK))
-            memcpy(address, at->ifa_addr, sizeof address->v4);
-    freeifaddrs(all);
-    if (address->any.sa_family)
-        return 0;
-    return gw_fail(-EADDRNOTAVAIL, "the job spans hosts, and no interface here has an IPv4 "
-                                   "address; set GW_ADDRESS to one that the others can reach");
-}
-
-int gw_address_listen(union gw_address *address, const char *remedy)
-{
-    int fd =
-        gw_own_fd(socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    if (fd < 0)
-        return gw_fail_system(errno, "make a socket");
-    /* With port 0 this could pick a port that a launcher has reserved in the same way. */
-    if (address->any.sa_family != AF_UNIX && port_of(address) != 0)
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    socklen_t length = sizeof *address;
-    if (bind(fd, &address->any, gw_address_length(address)) == 0 && listen(fd, SOMAXCONN) == 0 &&
-        getsockname(fd, &address->any, &length) == 0)
-        return fd;
-    gw_close_fd(fd);
-    char text[GW_ADDRESS_TEXT_MAX];
-    return gw_fail(-errno, "cannot listen on %s: %s; %s", gw_address_text(address, text),
-                   strerror(errno), remedy);
-}
+/* ---- Cards ---- */
 
 void gw_card_set_address(struct gw_card *card, const union gw_address *address)
 {
-    card->port = port_of(address);
+    card->port = gw_address_port(address);
     if (address->any.sa_family == AF_INET6) {
         memcpy(card->address, &address->v6.sin6_addr, sizeof card->address);
         return;

@@ -180,7 +180,8 @@ int gw_connection_dial(struct gw_list *list, const union gw_address *address,
     return 0;
 }
 
-int gw_connection_accept(struct gw_list *list, int listener, const struct gw_key *key)
+int gw_connection_accept(struct gw_list *list, int listener, const struct gw_key *key,
+                         uint32_t sign)
 {
     union gw_address from = {0};
     socklen_t length = sizeof from;
@@ -192,7 +193,9 @@ int gw_connection_accept(struct gw_list *list, int listener, const struct gw_key
         return -ENOMEM;
     uint8_t nonce[GW_NONCE_BYTES];
     randombytes_buf(nonce, sizeof nonce);
-    queue(connection, gw_parcel_make(-1, gw_session_accept(&connection->session, key, nonce)));
+    struct gw_record challenge = gw_session_accept(&connection->session, key, nonce);
+    challenge.value = sign;
+    queue(connection, gw_parcel_make(-1, challenge));
     return 0;
 }
 
@@ -273,6 +276,9 @@ int gw_connection_receive(struct gw_connection *connection)
             connection->last_heard = gw_now();
             return 1;
         case GW_CHALLENGED:
+            if (connection->wanted_sign &&
+                connection->wanted_sign != connection->incoming.record.value)
+                return -EPROTO;
             gw_connection_send(connection, connection->hello);
             break;
         case GW_WRONG_KEY:

@@ -33,6 +33,7 @@ struct gw_connection {
     uint64_t last_heard;
     struct gw_session session;
     struct gw_record hello;
+    uint32_t wanted_sign; /* if not 0, a challenge with another is garbage, and gets no HELLO */
 
     struct gw_parcel incoming;
     size_t incoming_bytes;
@@ -45,7 +46,8 @@ struct gw_connection {
 int gw_connection_dial(struct gw_list *list, const union gw_address *address,
                        const union gw_address *source, const struct gw_key *key,
                        struct gw_record hello, struct gw_connection **connection);
-int gw_connection_accept(struct gw_list *list, int listener, const struct gw_key *key);
+int gw_connection_accept(struct gw_list *list, int listener, const struct gw_key *key,
+                         uint32_t sign);
 void gw_connection_free(struct gw_connection *connection);
 void gw_connections_free(struct gw_list *list);
 

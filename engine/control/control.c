@@ -138,7 +138,7 @@ static void accept_from(struct gw_control *control, int listener)
 {
     int error = 0;
     for (unsigned i = 0; !error && i < ACCEPTS_PER_TURN; i++)
-        error = gw_connection_accept(&control->connections, listener, &control->meeting.key);
+        error = gw_connection_accept(&control->connections, listener, &control->meeting.key, 0);
     if (error != -EMFILE && error != -ENFILE && error != -ENOMEM)
         return;
     gw_fail_system(-error, "accept a connection");
@@ -268,6 +268,8 @@ static int listen_for_peers(struct gw_control *control)
     card->lanes = (uint8_t)comm->lane_count;
     card->peer_timeout_ms = (uint32_t)gw_min(comm->peer_timeout / GW_MILLISECOND, UINT32_MAX);
 
+    comm->devices.config.meeting_port = gw_address_port(&control->meeting.place.address);
+    comm->devices.config.store_port = gw_store_port();
     union gw_address address = control->address;
     struct gw_reason why;
     control->listeners[TCP] =
@@ -283,7 +285,7 @@ static int listen_for_peers(struct gw_control *control)
     if (!gw_drivers_have(comm->drivers, GW_DRIVER_SHM))
         return 0;
     address = gw_card_local_address(card);
-    control->listeners[LOCAL] = gw_address_listen(&address, "allow sockets of the AF_UNIX family");
+    control->listeners[LOCAL] = gw_address_listen_locally(&address);
     return control->listeners[LOCAL] < 0 ? control->listeners[LOCAL] : 0;
 }
 

@@ -72,7 +72,9 @@ static void dial(struct gw_control *control, int rank)
     struct gw_member *member = &control->members[rank];
     const struct gw_card *card = &control->meeting.cards[rank];
     union gw_address address =
-        dials_locally(control, rank) ? gw_card_local_address(card) : gw_card_address(card);
+        dials_locally(control, rank)
+            ? gw_card_local_address(card)
+            : gw_meeting_address_of(&control->meeting, rank, &control->address);
     struct gw_record hello =
         gw_record_make(GW_RECORD_HELLO, (uint32_t)control->comm->rank, (uint32_t)rank, NULL, 0);
     int error = gw_connection_dial(&control->connections, &address, &control->address,
@@ -87,7 +89,7 @@ static void give_up(struct gw_control *control, int rank)
 {
     const gw_comm *comm = control->comm;
     int trouble = control->members[rank].trouble;
-    union gw_address address = gw_card_address(&control->meeting.cards[rank]);
+    union gw_address address = gw_meeting_address_of(&control->meeting, rank, &control->address);
     char text[GW_ADDRESS_TEXT_MAX];
     /* The fault is ours, so the other ranks must not be told that this one is dead. */
     if (trouble == -EMFILE || trouble == -ENFILE || trouble == -ENOMEM) {

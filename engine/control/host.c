@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/control/connection.h"
+#include "engine/control/interface.h"
 #include "engine/control/key.h"
 #include "engine/control/rendezvous.h"
 
@@ -34,9 +35,9 @@ static void name_missing(const struct host *host, char text[GW_RECORD_PAYLOAD_MA
                                      named++ ? ", " : "", rank);
     if (host->missing > named)
         snprintf(names + used, sizeof names - used, " and %d more", host->missing - named);
-    char place[GW_ADDRESS_TEXT_MAX];
+    char place[GW_PLACE_TEXT_MAX];
     snprintf(text, GW_RECORD_PAYLOAD_MAX, "%s did not come to %s within GW_CONNECT_TIMEOUT; %s",
-             names, gw_address_text(&host->meeting->place, place),
+             names, gw_place_text(&host->meeting->place, place),
              host->wrong_keys ? "somebody came with another key: " GW_KEY_REMEDY
                               : "check that every rank was started and can reach that address");
 }
@@ -125,7 +126,8 @@ static int collect(struct host *host)
     while (!error && host->missing > 0 && gw_now() < meeting->deadline) {
         gw_watch_wait(&watch, &host->connections, &host->listener, 1, meeting->deadline);
         serve_all(host, &watch);
-        int accepted = gw_connection_accept(&host->connections, host->listener, &meeting->key);
+        int accepted = gw_connection_accept(&host->connections, host->listener, &meeting->key,
+                                            meeting->place.sign);
         if (accepted == -EMFILE || accepted == -ENFILE || accepted == -ENOMEM)
             error = gw_fail_system(-accepted, "hold a connection to every rank at rank 0");
     }
@@ -147,12 +149,45 @@ static void send_table(const struct gw_meeting *meeting, struct gw_connection *c
     }
 }
 
+static int explain_closed_door(const struct gw_place *place, int error)
+{
+    char text[GW_PLACE_TEXT_MAX];
+    gw_place_text(place, text);
+    if (error != -EADDRINUSE)
+        return gw_fail(error, "cannot listen at the rendezvous %s: %s; %s", text, strerror(-error),
+                       error == -EMFILE   ? "raise ulimit -n"
+                       : error == -EACCES ? "set GW_RENDEZVOUS to a port from 1024 up"
+                                          : "check GW_RENDEZVOUS");
+    bool several = place->ports.high > place->ports.low;
+    return gw_fail(error,
+                   "%s of the rendezvous %s is already in use%s; set GW_RENDEZVOUS to a free port, "
+                   "or end the program that `ss -ltnp` shows there",
+                   several ? "every port" : "the port", text,
+                   !several && place->ports.low == gw_store_port()
+                       ? ": it is MASTER_PORT, where PyTorch's store listens"
+                       : "");
+}
+
+static int open_door(const struct gw_meeting *meeting)
+{
+    const struct gw_place *place = &meeting->place;
+    union gw_address address =
+        place->everywhere ? gw_interface_wildcard(place->address.any.sa_family) : place->address;
+    int result = -EADDRINUSE;
+    for (unsigned port = place->ports.low; port <= place->ports.high && result == -EADDRINUSE;
+         port++) {
+        gw_address_set_port(&address, (uint16_t)port);
+        if (port != place->store_port)
+            result = gw_socket_at(&meeting->comm->devices.config, SOCK_STREAM, &address.any);
+    }
+    return result < 0 ? explain_closed_door(place, result) : result;
+}
+
 int gw_meeting_host(struct gw_meeting *meeting)
 {
     struct host host = {.meeting = meeting, .missing = meeting->comm->size - 1};
     gw_list_init(&host.connections);
-    host.listener = gw_address_listen(
-        &meeting->place, "set GW_RENDEZVOUS to an address of rank 0's host and a free port");
+    host.listener = open_door(meeting);
     if (host.listener < 0)
         return host.listener;
     host.present = calloc((size_t)meeting->comm->size, sizeof *host.present);

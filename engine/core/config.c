@@ -9,6 +9,7 @@
 
 #include "drivers/ports.h"
 #include "engine/core/error.h"
+#include "engine/core/launcher.h"
 #include "engine/core/settings.h"
 #include "engine/core/system.h"
 
@@ -85,6 +86,38 @@ static const char *look_up(const gw_config *config, const struct gw_setting *set
     return value;
 }
 
+static const char *given(const gw_config *config, const char *name)
+{
+    const char *origin;
+    return look_up(config, find(name), &origin);
+}
+
+/* A job that the settings describe in full, or with another size, is not the launcher's. */
+static void ask_launcher(const gw_config *config, struct gw_launch *launch)
+{
+    const char *size = given(config, "GW_SIZE");
+    bool listed = *given(config, "GW_MEMBERS");
+    bool can_meet = listed || *given(config, "GW_RENDEZVOUS") || (config && config->allgather);
+    bool complete = *given(config, "GW_RANK") && (*size || listed) && can_meet;
+    gw_launch_find(complete || parse_number(size) == 1 ? "none" : given(config, "GW_LAUNCHER"),
+                   given(config, "GW_PORT_RANGE"), launch);
+    if (launch->launcher && *size && parse_number(size) != parse_number(launch->size))
+        *launch = (struct gw_launch){0};
+    if (listed)
+        launch->rendezvous[0] = '\0';
+}
+
+/* NULL if the launcher has nothing to say of this setting. */
+static const char *said_by(const struct gw_launch *launch, const char *name)
+{
+    const char *value = strcmp(name, "GW_RANK") == 0         ? launch->rank
+                        : strcmp(name, "GW_SIZE") == 0       ? launch->size
+                        : strcmp(name, "GW_JOB") == 0        ? launch->job
+                        : strcmp(name, "GW_RENDEZVOUS") == 0 ? launch->rendezvous
+                                                             : "";
+    return *value ? value : NULL;
+}
+
 static void forget(char *value)
 {
     if (value)
@@ -137,12 +170,18 @@ int gw_config_set_allgather(gw_config *config, gw_allgather_fn *allgather, void 
 
 int gw_config_resolve(const gw_config *config, gw_config **resolved)
 {
+    struct gw_launch launch;
+    ask_launcher(config, &launch);
     int error = gw_config_new(resolved);
     for (size_t i = 0; !error && i < gw_setting_count; i++) {
-        const char *origin;
-        const char *value = look_up(config, &gw_settings[i], &origin);
-        error = gw_config_set(*resolved, gw_settings[i].name, value);
+        const char *name = gw_settings[i].name, *value = given(config, name);
+        const char *said = *value ? NULL : said_by(&launch, name);
+        error = gw_config_set(*resolved, name, said ? said : value);
     }
+    if (!error && *launch.trouble)
+        error = gw_fail(-EINVAL, "%s", launch.trouble);
+    if (*resolved)
+        (*resolved)->launcher = launch.launcher;
     if (!error && config)
         error = gw_config_set_allgather(*resolved, config->allgather, config->allgather_context);
     if (error) {
@@ -179,12 +218,29 @@ const char *gw_setting_help(const char *name)
     return setting ? setting->help : NULL;
 }
 
+/* Such a value is in neither the config nor the environment, and the caller may keep it. */
+static const char *keep_from_launcher(const gw_config *config, const char *name,
+                                      const char **origin)
+{
+    static _Thread_local struct gw_launch kept;
+    struct gw_launch launch;
+    ask_launcher(config, &launch);
+    const char *said = said_by(&launch, name);
+    if (!said)
+        return "";
+    *origin = launch.launcher;
+    return memcpy((char *)&kept + (said - (const char *)&launch), said, strlen(said) + 1);
+}
+
 const char *gw_setting_value(const gw_config *config, const char *name, const char **origin)
 {
     const struct gw_setting *setting = find(name);
     if (!setting)
         return NULL;
     const char *unwanted;
-    const char *value = look_up(config, setting, origin ? origin : &unwanted);
-    return setting->kind == GW_SETTING_SECRET && *value ? "(hidden)" : value;
+    origin = origin ? origin : &unwanted;
+    const char *value = look_up(config, setting, origin);
+    if (!*value)
+        return keep_from_launcher(config, name, origin);
+    return setting->kind == GW_SETTING_SECRET ? "(hidden)" : value;
 }

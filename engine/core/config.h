@@ -8,7 +8,8 @@
 struct gw_config {
     gw_allgather_fn *allgather;
     void *allgather_context;
-    char *values[]; /* by row of gw_settings; NULL when unset */
+    const char *launcher; /* in a resolved config: the one whose word counts, or NULL */
+    char *values[];       /* by row of gw_settings; NULL when unset */
 };
 
 /* Copy `config`, which may be NULL, with every setting looked up and checked. */

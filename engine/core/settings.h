@@ -1,5 +1,4 @@
-/* The one table of settings. A value comes from the config, else the environment, else the table.
- */
+/* The one table of settings. Values come from the config, the environment, a launcher, or here. */
 #ifndef GW_ENGINE_CORE_SETTINGS_H
 #define GW_ENGINE_CORE_SETTINGS_H
 

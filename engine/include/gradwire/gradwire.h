@@ -380,7 +380,9 @@ GW_API const char *gw_setting_help(const char *name);
 /**
  * The value that gw_open() would use for a setting ("" if it has none), or NULL if there is no
  * such setting. A key is shown as "(hidden)". The value lasts until @p config or the environment
- * changes. @p origin receives "config", "environment" or "default". Both pointers may be NULL.
+ * changes, or the calling thread ends. @p origin receives "config", "environment", "default", or
+ * the launcher that gave the value: "torchrun", "mpirun", "pmi" or "srun". Both pointers may be
+ * NULL. What GW_MEMBERS adds is known only inside gw_open().
  */
 GW_API const char *gw_setting_value(const gw_config *config, const char *name, const char **origin);
 

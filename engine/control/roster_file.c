@@ -1,0 +1,297 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "engine/control/address.h"
+#include "engine/control/roster.h"
+#include "engine/core/error.h"
+#include "engine/core/system.h"
+
+enum {
+    FILE_MAX = 16 << 20,
+    FIELDS_MAX = 3,
+    DECENTRALIZEPY_PORT = 9001,
+    DGL_PORT = 30050,
+};
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define SEPARATORS " \t,"
+
+struct reader {
+    const char *path;
+    char where[64]; /* such as ", line 3" */
+    struct gw_roster *roster;
+};
+
+#define refuse(reader, format, ...)                                                                \
+    gw_fail(-EINVAL, "GW_MEMBERS: %.200s%s: " format, (reader)->path, (reader)->where, __VA_ARGS__)
+
+static bool is_all(const char *text, const char *characters)
+{
+    return !text[strspn(text, characters)];
+}
+
+/* The resolver would take "10.1" and "010.0.0.1" for addresses that nobody meant. */
+static bool is_host(const char *text)
+{
+    union gw_address address;
+    char plain[GW_ADDRESS_TEXT_MAX];
+    if (gw_address_parse(text, &address))
+        return !gw_address_is_wildcard(&address) &&
+               (address.any.sa_family == AF_INET6 ||
+                strcmp(text, gw_address_host_text(&address, plain)) == 0);
+    return is_all(text, LETTERS DIGITS ".-_") && !is_all(text, DIGITS ".-_") && *text != '-' &&
+           *text != '.';
+}
+
+static int take_host(struct reader *reader, const char *text, struct gw_machine *machine)
+{
+    if (strlen(text) >= sizeof machine->host || !is_host(text))
+        return refuse(reader, "\"%.80s\" is no host; give an IP address or a name, without a port",
+                      text);
+    snprintf(machine->host, sizeof machine->host, "%s", text);
+    return 0;
+}
+
+static int make_room(struct reader *reader, size_t count)
+{
+    if (count == 0 || count > GW_RANKS_MAX)
+        return refuse(reader, "it lists %zu machines; list from 1 to %d", count, GW_RANKS_MAX);
+    reader->roster->machines = calloc(count, sizeof(struct gw_machine));
+    reader->roster->count = (uint32_t)count;
+    return reader->roster->machines ? 0 : gw_fail_system(ENOMEM, "read GW_MEMBERS");
+}
+
+static int find_machine(struct reader *reader, const char *id, struct gw_machine **machine)
+{
+    uint32_t number, last = reader->roster->count - 1;
+    if (!gw_whole_number(id, last, &number))
+        return refuse(reader, "\"%.40s\" is no id; number the machines from 0 to %u, with no gaps",
+                      id, last);
+    *machine = &reader->roster->machines[number];
+    if (*(*machine)->host)
+        return refuse(reader, "the id %u is there twice; give each machine its own", number);
+    return 0;
+}
+
+/* ---- decentralizepy ---- */
+
+static int take_object(struct reader *reader, json_t *object)
+{
+    if (!json_is_object(object))
+        return refuse(reader, "it is a list; write an object such as %s", "{\"0\": \"10.0.0.1\"}");
+    int error = make_room(reader, json_object_size(object));
+    for (void *at = json_object_iter(object); at && !error;
+         at = json_object_iter_next(object, at)) {
+        const char *id = json_object_iter_key(at);
+        const char *host = json_string_value(json_object_iter_value(at));
+        struct gw_machine *machine;
+        if ((error = find_machine(reader, id, &machine)))
+            break;
+        snprintf(reader->where, sizeof reader->where, ", machine %.20s", id);
+        error = host ? take_host(reader, host, machine)
+                     : refuse(reader, "%s", "its host is no string; put it in quotes");
+        reader->where[0] = '\0';
+    }
+    return error;
+}
+
+static int parse_json(struct reader *reader, const char *text)
+{
+    json_error_t problem;
+    json_t *object = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+    if (!object) {
+        snprintf(reader->where, sizeof reader->where, ", line %d", problem.line);
+        return refuse(reader, "%s; correct the JSON", problem.text);
+    }
+    reader->roster->usual_port = DECENTRALIZEPY_PORT;
+    int error = take_object(reader, object);
+    json_decref(object);
+    return error;
+}
+
+/* ---- DGL ---- */
+
+enum form {
+    HOST_AND_MAYBE_PORT,
+    HOST_PORT_COUNT,
+    ID_HOST_PORT,
+    UNKNOWN,
+};
+
+static const char *const form_names[] = {"host [port]", "host port count", "id host port"};
+
+struct line {
+    unsigned number;
+    char *fields[FIELDS_MAX];
+    size_t count;
+};
+
+static enum form form_of(const struct line *line)
+{
+    if (line->count != FIELDS_MAX)
+        return line->count < FIELDS_MAX ? HOST_AND_MAYBE_PORT : UNKNOWN;
+    return is_all(line->fields[0], DIGITS) ? ID_HOST_PORT : HOST_PORT_COUNT;
+}
+
+/* Cuts the next line that has any fields out of the text. */
+static bool next_line(char **text, struct line *line)
+{
+    for (line->count = 0; line->count == 0 && **text;) {
+        char *start = *text, *end = start + strcspn(start, "\r\n"), *rest;
+        *text = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+        *end = '\0';
+        start[strcspn(start, "#")] = '\0';
+        line->number++;
+        for (char *field = strtok_r(start, SEPARATORS, &rest); field;
+             field = strtok_r(NULL, SEPARATORS, &rest))
+            if (line->count++ < FIELDS_MAX)
+                line->fields[line->count - 1] = field;
+    }
+    return line->count > 0;
+}
+
+static int take_line(struct reader *reader, const struct line *line, struct gw_machine *machine)
+{
+    enum form form = form_of(line);
+    char *const *fields = line->fields + (form == ID_HOST_PORT);
+    int error = form == ID_HOST_PORT ? find_machine(reader, line->fields[0], &machine) : 0;
+    if (error || (error = take_host(reader, fields[0], machine)) || line->count == 1)
+        return error;
+    uint32_t port;
+    if (!gw_whole_number(fields[1], UINT16_MAX, &port) || port == 0)
+        return refuse(reader, "\"%.40s\" is no port; give one from 1 to 65535", fields[1]);
+    machine->port = (uint16_t)port;
+    machine->ranks = form == ID_HOST_PORT;
+    uint32_t most = UINT16_MAX - port + 1;
+    if (form == HOST_PORT_COUNT &&
+        (!gw_whole_number(fields[2], most, &machine->ranks) || machine->ranks == 0))
+        return refuse(reader, "\"%.40s\" is no count; from port %u on there is room for 1 to %u",
+                      fields[2], port, most);
+    return 0;
+}
+
+static int count_lines(struct reader *reader, const char *text)
+{
+    char *copy = strdup(text), *rest = copy;
+    if (!copy)
+        return gw_fail_system(ENOMEM, "read GW_MEMBERS");
+    size_t count = 0;
+    for (struct line line = {0}; next_line(&rest, &line);)
+        count++;
+    free(copy);
+    return make_room(reader, count);
+}
+
+static int parse_lines(struct reader *reader, char *text)
+{
+    reader->roster->usual_port = DGL_PORT;
+    int error = count_lines(reader, text);
+    struct line line = {0};
+    enum form first = UNKNOWN;
+    for (uint32_t nth = 0; !error && next_line(&text, &line); nth++) {
+        snprintf(reader->where, sizeof reader->where, ", line %u", line.number);
+        enum form form = form_of(&line);
+        if (form == UNKNOWN)
+            return refuse(reader, "it has %zu fields; write \"%s\", \"%s\" or \"%s\"", line.count,
+                          form_names[0], form_names[1], form_names[2]);
+        if (nth == 0)
+            first = form;
+        if (form != first)
+            return refuse(reader, "it reads as \"%s\", but the first as \"%s\"; keep to one form",
+                          form_names[form], form_names[first]);
+        error = take_line(reader, &line, &reader->roster->machines[nth]);
+    }
+    reader->where[0] = '\0';
+    return error;
+}
+
+/* ---- Either ---- */
+
+static int by_host_then_port(const void *left, const void *right)
+{
+    const struct gw_machine *a = left, *b = right;
+    int order = strcmp(a->host, b->host);
+    return order ? order : a->port - b->port;
+}
+
+/* That is nearly always a line that was pasted twice, for which the job would wait in vain. */
+static int check_for_shared_ports(struct reader *reader)
+{
+    size_t count = reader->roster->count;
+    struct gw_machine *sorted = malloc(count * sizeof *sorted);
+    if (!sorted)
+        return gw_fail_system(ENOMEM, "read GW_MEMBERS");
+    memcpy(sorted, reader->roster->machines, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, by_host_then_port);
+    int error = 0;
+    for (const struct gw_machine *at = sorted + 1; !error && at < sorted + count; at++)
+        if (at[-1].port && !strcmp(at->host, at[-1].host) &&
+            at->port < at[-1].port + gw_max(at[-1].ranks, 1))
+            error = refuse(reader, "%.80s has the port %u twice; give each rank its own", at->host,
+                           at->port);
+    free(sorted);
+    return error;
+}
+
+static int check_whole(struct reader *reader)
+{
+    const struct gw_machine *machines = reader->roster->machines;
+    bool one_host = gw_host_is_loopback(machines[0].host);
+    uint64_t ranks = 0;
+    for (const struct gw_machine *at = machines; at < machines + reader->roster->count; at++) {
+        ranks += at->ranks;
+        if (gw_host_is_loopback(at->host) != one_host)
+            return refuse(reader, "other hosts cannot reach %.80s; give its address on the network",
+                          one_host ? machines[0].host : at->host);
+    }
+    if (ranks > GW_RANKS_MAX)
+        return refuse(reader, "it has too many ranks; list at most %d", GW_RANKS_MAX);
+    return check_for_shared_ports(reader);
+}
+
+static int load(struct reader *reader, int fd, char **text)
+{
+    struct stat status;
+    if (fstat(fd, &status) || !S_ISREG(status.st_mode) || status.st_size > FILE_MAX)
+        return refuse(reader, "it is no list of machines; name a plain file of up to %d MiB",
+                      FILE_MAX >> 20);
+    size_t size = (size_t)status.st_size, used = 0;
+    if (!(*text = calloc(1, size + 1)))
+        return gw_fail_system(ENOMEM, "read GW_MEMBERS");
+    for (ssize_t bytes; used < size && (bytes = read(fd, *text + used, size - used));) {
+        if (bytes < 0 && errno != EINTR)
+            return gw_fail_system(errno, "read GW_MEMBERS");
+        used += bytes < 0 ? 0 : (size_t)bytes;
+    }
+    return strlen(*text) == used ? 0 : refuse(reader, "%s", "it is not text; save it as UTF-8");
+}
+
+int gw_roster_read(const char *path, struct gw_roster *roster)
+{
+    *roster = (struct gw_roster){0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return gw_fail(-errno, "GW_MEMBERS: cannot open %.200s: %s; every host needs the file",
+                       path, strerror(errno));
+    struct reader reader = {.path = path, .roster = roster};
+    char *whole = NULL;
+    int error = load(&reader, fd, &whole);
+    close(fd);
+    if (!error) {
+        size_t mark = strlen(BYTE_ORDER_MARK);
+        char *text = whole + (strncmp(whole, BYTE_ORDER_MARK, mark) == 0 ? mark : 0);
+        char first = text[strspn(text, " \t\r\n")];
+        error =
+            first == '{' || first == '[' ? parse_json(&reader, text) : parse_lines(&reader, text);
+    }
+    free(whole);
+    return error ? error : check_whole(&reader);
+}
