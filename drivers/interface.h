@@ -4,7 +4,11 @@
 
 #include "drivers/driver.h"
 
-/* The interface that has this IP address, such as "eth0"; or the address itself if none has. */
-struct gw_device_name gw_interface_with(const struct sockaddr *address);
+/*
+ * The interface by which the route from one IP address to another leaves, such as "eth0". If `to`
+ * is NULL or there is no route, the one that has `from`; failing that, `from` itself. Sends
+ * nothing.
+ */
+struct gw_device_name gw_interface_between(const struct sockaddr *from, const struct sockaddr *to);
 
 #endif

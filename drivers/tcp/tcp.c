@@ -101,10 +101,11 @@ static int tcp_link_open(struct gw_queue *handle, const struct gw_link_config *c
     return 0;
 }
 
-static struct gw_device_name tcp_describe(const struct gw_link *link)
+static struct gw_device_name tcp_describe(const struct gw_link *handle)
 {
-    union gw_tcp_address own = gw_tcp_own_address((const struct gw_tcp_link *)link);
-    return gw_interface_with(&own.any);
+    const struct gw_tcp_link *link = (const struct gw_tcp_link *)handle;
+    union gw_tcp_address own = gw_tcp_own_address(link);
+    return gw_interface_between(&own.any, (const struct sockaddr *)&link->config.peer_address);
 }
 
 static void tcp_link_close(struct gw_link *handle)

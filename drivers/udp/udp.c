@@ -263,11 +263,15 @@ static int link_open(struct gw_queue *opaque, const struct gw_link_config *confi
     return gw_datagram_link_open(&queue->base, config, &address, sizeof(struct link), link, why);
 }
 
-static struct gw_device_name describe(const struct gw_link *link)
+/* With an address of its own the driver may be on another network than the control connection. */
+static struct gw_device_name describe(const struct gw_link *opaque)
 {
+    const struct gw_datagram_link *link = (const struct gw_datagram_link *)opaque;
+    const struct sockaddr *peer = (const struct sockaddr *)&link->config.peer_address;
+    bool follows_control = gw_udp_is_wildcard(&((const struct queue *)link->queue)->device->bound);
     union gw_udp_address local;
-    gw_udp_import(&((const struct link *)link)->base.mine.address, AF_INET6, 0, &local);
-    return gw_interface_with(&local.any);
+    gw_udp_import(&link->mine.address, AF_INET6, 0, &local);
+    return gw_interface_between(&local.any, follows_control ? peer : NULL);
 }
 
 /* ---- Queues and devices ---- */

@@ -83,7 +83,7 @@ test_named_drivers_are_used_without_a_warning() {
     holds 'all(.wrong == 0 and .driver == "tcp+shm")'
     lacks err .
     across 0 3 tcp "${SMALL_BENCH[@]}"
-    holds 'all(.wrong == 0 and .driver == "tcp" and .device == "eth0")'
+    holds 'all(.wrong == 0 and .driver == "tcp" and .device == "eth0+lo")'
     DRIVER_ON_2=tcp across 0 3 auto "${SMALL_BENCH[@]}"
     holds 'all(.wrong == 0 and .driver == "tcp+shm")'
     lacks err .
@@ -96,6 +96,18 @@ test_a_named_driver_never_falls_back() {
     has err 'the verbs driver cannot run here'
     DRIVER_ON_2=shm,udp across 1 2 auto "${SMALL_BENCH[@]}"
     has err 'GW_DRIVER is (auto on rank 0 and shm,udp|shm,udp on rank 1 and auto)'
+}
+
+# As in a data centre that routes down to the host.
+test_the_device_is_that_of_the_route_and_not_of_the_address() {
+    nsenter --net="$HOSTS/0" ip address add 198.18.9.10/32 dev lo
+    ip route add 198.18.9.10/32 via 198.18.1.10
+    trap 'nsenter --net="$HOSTS/0" ip address del 198.18.9.10/32 dev lo' EXIT
+    local driver
+    for driver in tcp udp; do
+        ADDRESS_ON_0=198.18.9.10 across 0 2 $driver "${SMALL_BENCH[@]}"
+        holds 'all(.wrong == 0 and .device == "eth0")'
+    done
 }
 
 # ---- Networks that are in the way ----

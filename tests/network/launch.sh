@@ -3,6 +3,7 @@
 # `$GRADWIRE run`, with the ranks spread over the hosts of hosts.sh.
 #
 #   FAMILY=6        the ranks meet and talk over IPv6
+#   ADDRESS_ON_N    GW_ADDRESS on host N
 #   DRIVER_ON_N     GW_DRIVER on host N; with dpdk, only one rank may be there
 set -euo pipefail
 
@@ -20,7 +21,8 @@ fi
 shift
 
 host=${PLACES[GW_RANK % ${#PLACES[@]}]}
-driver=DRIVER_ON_$host
+driver=DRIVER_ON_$host address=ADDRESS_ON_$host
+[[ -z ${!address-} ]] || export GW_ADDRESS=${!address}
 [[ -z ${!driver-} ]] || export GW_DRIVER=${!driver}
 if [[ ${GW_DRIVER-} == *dpdk ]]; then
     network=198.18.$((host > 1 ? host : 1))
