@@ -171,6 +171,7 @@ struct gw_device_name {
 struct gw_driver {
     unsigned abi;
     const char *name;
+    bool reads_any_memory; /* it may be lent the program's memory, and ignores gw_tx.region */
 
     /* Data path: never blocks, and allocates nothing after warm-up. */
 

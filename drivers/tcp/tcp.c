@@ -194,6 +194,7 @@ static void tcp_device_close(struct gw_device *device)
 const struct gw_driver gw_tcp_driver = {
     .abi = GW_DRIVER_ABI,
     .name = "tcp",
+    .reads_any_memory = true,
     .send = gw_tcp_send,
     .flush = gw_tcp_flush,
     .poll = tcp_poll,

@@ -164,11 +164,16 @@ void gw_peer_place(struct gw_peer *peer, const struct gw_header *header, const v
 
 const struct gw_region *gw_peer_region(const struct gw_peer *peer, const void *start, size_t bytes)
 {
+    static const struct gw_region anywhere = {.fd = -1};
     const gw_comm *world = peer->lane->comm;
     const struct gw_region *region = gw_pool_region(world->pool, start, bytes);
-    if (!region && peer->link && peer->port->driver->forget)
+    if (region || !peer->link)
+        return region;
+    const struct gw_driver *driver = peer->port->driver;
+    /* A registered range keeps its region, since one loan may go to peers on several drivers. */
+    if (driver->forget || driver->reads_any_memory)
         region = gw_registry_find(world->registry, start, bytes);
-    return region;
+    return region || !driver->reads_any_memory ? region : &anywhere;
 }
 
 bool gw_peer_expose(struct gw_peer *peer, void *start, size_t bytes, struct gw_target *target)

@@ -212,7 +212,10 @@ static void traffic_is_counted_on_the_named_driver(struct rank *r)
     CHECK(device && *device && (strcmp(device, "memory") == 0) == (strcmp(driver, "shm") == 0));
     CHECK(!gw_peer_device(r->comm, r->next, -1) && !gw_peer_device(r->comm, r->next, 64));
     EQUAL(staged[POOL], 0);
-    CHECK(r->id == 1 || (staged[HEAP] > 0 && staged[HEAP] <= MIB));
+    if (r->id == 1 || strcmp(driver, "tcp") == 0)
+        EQUAL(staged[HEAP], 0);
+    else
+        CHECK(staged[HEAP] > 0 && staged[HEAP] <= MIB);
     uint64_t along = counter(r, r->id == 0 ? "wire_bytes_sent" : "wire_bytes_received");
     uint64_t against = counter(r, r->id == 0 ? "wire_bytes_received" : "wire_bytes_sent");
     CHECK(along > 2 * MIB && along < 2 * MIB + MIB / 16);

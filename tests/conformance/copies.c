@@ -36,8 +36,8 @@ static void large_message_copies(struct rank *r)
             HOLDS(data.data, bytes, seed);
         }
         bool in_place = writes_in_place(r, r->next);
-        EQUAL(counter(r, "staged_bytes") - staged,
-              r->id == 0 && registered && !in_place ? bytes : 0);
+        bool lent = !registered || in_place || strcmp(gw_peer_driver(r->comm, r->next), "tcp") == 0;
+        EQUAL(counter(r, "staged_bytes") - staged, r->id == 0 && !lent ? bytes : 0);
         EQUAL(counter(r, "copied_bytes") - copied, r->id == 1 && !in_place ? bytes : 0);
         if (registered)
             OK(gw_deregister(r->comm, data.data));

@@ -155,7 +155,7 @@ GW_API void gw_free(gw_comm *comm, void *memory);
 
 /**
  * Let the verbs driver read and write a range of the program's own memory in place, as it does the
- * pool's. Other drivers go on copying it. The range must stay mapped and writable until
+ * pool's. Other drivers gain nothing by it. The range must stay mapped and writable until
  * gw_deregister(), or until the last communicator is closed. A peer on verbs can write all of it.
  *
  * @retval -EEXIST It overlaps a registered range.
