@@ -1,5 +1,6 @@
 cli_sources = files(
   '../engine/core/cpus.c',
+  '../engine/core/quota.c',
   'bench.c',
   'check.c',
   'cores.c',

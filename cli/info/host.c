@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include "bench/host/sysfs.h"
 #include "cli/cores.h"
 #include "cli/info/facts.h"
+#include "engine/core/quota.h"
 
 /* Those that matter to the kernels and the checksum, as x86 and ARM name them. */
 static json_t *cpu_features(const struct sysfs_folder *proc)
@@ -57,52 +59,10 @@ static json_t *describe_cores(void)
     return all;
 }
 
-/* In CPUs; 0 is no limit. Version 2 has "QUOTA PERIOD" in one file, and version 1 two files. */
-static double quota_in(const struct sysfs_folder *group)
+static json_t *cpu_quota(void)
 {
-    json_t *both = sysfs_text(group, "cpu.max");
-    json_t *quota = sysfs_number(group, json_is_string(both) ? "cpu.max" : "cpu.cfs_quota_us");
-    json_t *period = sysfs_number(group, "cpu.cfs_period_us");
-    const char *second = json_is_string(both) ? strchr(json_string_value(both), ' ') : NULL;
-    double length = second ? strtod(second, NULL) : json_number_value(period);
-    double cpus = length >= 1 ? json_number_value(quota) / length : 0;
-    json_decref(both);
-    json_decref(quota);
-    json_decref(period);
-    return cpus;
-}
-
-/* Any group on the way up to the root can be the tightest. `path` is used up. */
-static double tightest_quota(const char *controllers, char *path, double least)
-{
-    for (char *end = path + strcspn(path, "\n"); end; end = strrchr(path, '/')) {
-        *end = '\0';
-        struct sysfs_folder group = sysfs_at("/sys/fs/cgroup/%s%s", controllers, path);
-        double quota = quota_in(&group);
-        if (quota > 0 && (least == 0 || quota < least))
-            least = quota;
-    }
-    return least;
-}
-
-static json_t *cpu_quota(const struct sysfs_folder *proc)
-{
-    FILE *file = sysfs_open(proc, "self/cgroup");
-    if (!file)
-        return json_null();
-    double least = 0;
-    char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, file) > 0) {
-        char *path = line;
-        strsep(&path, ":");
-        const char *controllers = strsep(&path, ":");
-        if (path)
-            least = tightest_quota(controllers, path, least);
-    }
-    free(line);
-    fclose(file);
-    return least > 0 ? json_real(least) : json_null();
+    double cpus = gw_quota_read(sysfs_at("%s", "").path).cpus;
+    return isfinite(cpus) ? json_real(cpus) : json_null();
 }
 
 /* Null is no limit. */
@@ -122,7 +82,7 @@ void facts_add_host(json_t *facts)
     json_object_set_new(facts, "cpu", describe_cpu(&proc));
     json_object_set_new(facts, "cores", describe_cores());
     json_object_set_new(facts, "affinity", sysfs_field(&proc, "self/status", "Cpus_allowed_list"));
-    json_object_set_new(facts, "cpu_quota", cpu_quota(&proc));
+    json_object_set_new(facts, "cpu_quota", cpu_quota());
     json_object_set_new(facts, "memlock_bytes", soft_limit(RLIMIT_MEMLOCK));
     json_object_set_new(facts, "open_files", soft_limit(RLIMIT_NOFILE));
 }

@@ -1,4 +1,4 @@
-/* The CPU time that this process's cgroups allow, under cgroup v1 or v2. */
+/* The CPU time that this process's cgroups allow, under v1 or v2. The command links a copy. */
 #ifndef GW_ENGINE_CORE_QUOTA_H
 #define GW_ENGINE_CORE_QUOTA_H
 

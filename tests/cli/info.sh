@@ -114,7 +114,8 @@ test_the_quota_is_the_tightest_in_either_version_of_cgroups() {
     make_host
     describe --json
     holds '.[0].cpu_quota == 0.5'
-    put proc self/cgroup=$'4:memory:/pod\n3:cpu,cpuacct:/pod/box\n0::/'
+    put proc self/cgroup=$'4:memory:/pod\n3:cpu,cpuacct:/pod/box\n0::/' \
+        self/mountinfo='33 22 0:28 / /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct'
     put sys/fs/cgroup/cpu,cpuacct cpu.cfs_quota_us=-1 cpu.cfs_period_us=100000 \
         pod/cpu.cfs_quota_us=400000 pod/cpu.cfs_period_us=100000 \
         pod/box/cpu.cfs_quota_us=125000 pod/box/cpu.cfs_period_us=50000

@@ -71,6 +71,7 @@ make_host() {
     add_node 0 0-15 0
     add_node 1 16-31 512
     put sys/devices/system/node possible=0-1
-    put proc sys/kernel/hostname=node7 self/cgroup=0::/jobs/mine
+    put proc sys/kernel/hostname=node7 self/cgroup=0::/jobs/mine \
+        self/mountinfo='30 22 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw'
     put sys/fs/cgroup/jobs cpu.max='50000 100000' mine/cpu.max='max 100000'
 }
