@@ -373,10 +373,10 @@ void gw_receive_peer_left(struct gw_circle *circle, const struct gw_peer *peer)
 {
     GW_LIST_EACH (at, &circle->receives) {
         struct gw_request *request = gw_request_at(at);
-        if (request->world_rank == peer->rank)
-            lose(request, peer);
-        else if (request->world_rank == GW_ANY_PEER)
+        if (request->world_rank == GW_ANY_PEER)
             report_a_death(request);
+        else if (request->world_rank == peer->rank)
+            lose(request, peer);
     }
 }
 
