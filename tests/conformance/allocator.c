@@ -44,6 +44,18 @@ static void before_free(const volatile void *memory)
     (void)memory;
 }
 
+#ifdef __SANITIZE_THREAD__
+/* TSan calls no hook for this one. */
+INTERPOSED int posix_memalign(void **memory, size_t alignment, size_t bytes);
+
+int posix_memalign(void **memory, size_t alignment, size_t bytes)
+{
+    count();
+    __typeof__(posix_memalign) *next = (__typeof__(next))dlsym(RTLD_NEXT, "posix_memalign");
+    return next(memory, alignment, bytes);
+}
+#endif
+
 static void start(void)
 {
     __sanitizer_install_malloc_and_free_hooks(after_malloc, before_free);
