@@ -274,6 +274,13 @@ static int load(struct reader *reader, int fd, char **text)
     return strlen(*text) == used ? 0 : refuse(reader, "%s", "it is not text; save it as UTF-8");
 }
 
+static bool is_json(const char *path, const char *text)
+{
+    const char *ending = strrchr(path, '.');
+    char first = text[strspn(text, " \t\r\n")];
+    return first == '{' || first == '[' || (ending && strcasecmp(ending, ".json") == 0);
+}
+
 int gw_roster_read(const char *path, struct gw_roster *roster)
 {
     *roster = (struct gw_roster){0};
@@ -288,9 +295,7 @@ int gw_roster_read(const char *path, struct gw_roster *roster)
     if (!error) {
         size_t mark = strlen(BYTE_ORDER_MARK);
         char *text = whole + (strncmp(whole, BYTE_ORDER_MARK, mark) == 0 ? mark : 0);
-        char first = text[strspn(text, " \t\r\n")];
-        error =
-            first == '{' || first == '[' ? parse_json(&reader, text) : parse_lines(&reader, text);
+        error = is_json(path, text) ? parse_json(&reader, text) : parse_lines(&reader, text);
     }
     free(whole);
     return error ? error : check_whole(&reader);

@@ -38,6 +38,15 @@ test_jobs_that_get_the_same_ports_keep_apart() {
     lacks err 'another key'
 }
 
+test_a_silent_listener_at_the_first_port_holds_nobody_up() {
+    # Until its own job has met, that rank accepts connections and says nothing.
+    occupy node2 7100 GW_PORT_RANGE=7000
+    task 70 0 1 GW_RENDEZVOUS=node2:7000-7003
+    task 70 0 0 GW_RENDEZVOUS=node2:7000-7003
+    finish 2
+    is_listening node2 7000 || fail "nobody was at the first port"
+}
+
 test_a_wrong_key_is_still_told_at_once() {
     local variables
     task 70 0 0
@@ -92,6 +101,8 @@ test_a_file_gives_each_rank_its_address() {
     refused node3 'this host is not in GW_MEMBERS' GW_MEMBERS=members
     refused node3 'puts rank 2 on 198.18.1.2, which is not an address of this host' \
         GW_MEMBERS=members GW_RANK=2
+    echo '// two machines' >members.json
+    refused node1 'members.json, line 1: .*correct the JSON' GW_MEMBERS=members.json
     refused node2 'GW_RANK is 3 and GW_SIZE is 3' GW_MEMBERS=members GW_RANK=3
 }
 

@@ -56,9 +56,10 @@ is_listening() {
     [[ -n $("$ON" "$1" ss -Hltn "sport = :$2") ]]
 }
 
-# occupy HOST PORT: rank 0 of another job waits there until the test ends.
+# occupy HOST PORT [NAME=VALUE...]: rank 0 of another job waits there until the test ends.
 occupy() {
-    "$ON" "$1" GW_RANK=0 GW_SIZE=2 GW_JOB=other GW_RENDEZVOUS="0.0.0.0:$2" "$PROBE" &>"other.$2" &
+    "$ON" "$1" GW_RANK=0 GW_SIZE=2 GW_JOB=other GW_RENDEZVOUS="0.0.0.0:$2" "${@:3}" "$PROBE" \
+        &>"other.$2" &
     occupants+=($!)
     trap 'kill "${occupants[@]}"; wait "${occupants[@]}"' EXIT
     eventually is_listening "$1" "$2"
