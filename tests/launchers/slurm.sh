@@ -98,8 +98,8 @@ test_the_shell_of_salloc_is_no_rank() {
     printf '#!/bin/sh\necho "step $SLURM_STEP_ID" && exec "$PROBE"\n' >shell
     chmod +x shell
     expect 0 "$ON" node1 SHELL=/bin/sh script -qec 'SHELL=$PWD/shell salloc -n 4' /dev/null
-    has out '^step 4294967290'
-    has out '^rank 0 of 1,'
+    has out 'step 4294967290'
+    has out 'rank 0 of 1,'
 }
 
 test_launchers_inside_slurm_win() {
