@@ -28,6 +28,8 @@ static const char *remedy(const struct gw_verbs_link *link)
         return "the device is gone; see `dmesg`";
     if (port.state != IBV_PORT_ACTIVE)
         return "this port is down; check its cable, its interface and the switch";
+    if (link->status == IBV_WC_REM_ACCESS_ERR)
+        return "the peer took back the memory of a receive; call gw_deregister only after it ends";
     if (link->status != IBV_WC_RETRY_EXC_ERR)
         return "see `dmesg` on both hosts";
     if (link->tx.acknowledged == 0 && link->rx.arrived == 0)

@@ -90,8 +90,9 @@ static void assert_write_is_refused(struct end *end, const struct gw_region *fro
     uint8_t first = to->base[0];
     from->base[0] = first + 1;
     assert_int_equal(end_try_place(end, from, 0, from->bytes, target, to->base), 0);
-    UNTIL(end->broken.text[0]);
+    UNTIL(end->broken.text[0] || end->other->received);
     assert_says(end->broken.text, "remote access error");
+    assert_says(end->broken.text, "gw_deregister");
     assert_int_equal(end->other->received, 0);
     assert_int_equal(to->base[0], first);
     end_close(end);
