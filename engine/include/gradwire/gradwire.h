@@ -157,6 +157,7 @@ GW_API void gw_free(gw_comm *comm, void *memory);
  * Let the verbs driver read and write a range of the program's own memory in place, as it does the
  * pool's. Other drivers gain nothing by it. The range must stay mapped and writable until
  * gw_deregister(), or until the last communicator is closed. A peer on verbs can write all of it.
+ * Before Linux 5.12 it must be whole pages to be used in place, and forked children lack those.
  *
  * @retval -EEXIST It overlaps a registered range.
  * @retval -ENOSPC 1024 ranges are registered already.

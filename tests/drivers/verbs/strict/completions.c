@@ -177,20 +177,29 @@ void strict_discard_completions(struct ibv_cq *handle, const struct strict_qp *q
 
 /* ---- Polling ---- */
 
+static void return_payloads(struct strict_qp *qp, uint64_t end)
+{
+    while (qp->returned < end) {
+        const struct strict_send *send = &qp->sends[qp->returned++ % qp->sq.size];
+        strict_demand(qp->state == IBV_QPS_ERR || send->checksum == strict_checksum(qp, send),
+                      "the payload of a request changed before it was known to have arrived");
+    }
+}
+
+/* A reply proves arrival as a completion does: what a NIC sends again after that is discarded. */
 static void take_effect(const struct strict_completion *completion)
 {
     struct strict_qp *qp = completion->qp;
-    if (!completion->is_send) {
-        struct strict_receive *receive = &qp->receives[qp->rq.polled++ % qp->rq.size];
-        strict_reveal(qp, &receive->message, IBV_ACCESS_LOCAL_WRITE);
-        strict_reveal(qp, &receive->writes, IBV_ACCESS_REMOTE_WRITE);
+    if (completion->is_send) {
+        qp->sq.polled = completion->number + 1;
+        return_payloads(qp, qp->sq.polled);
         return;
     }
-    while (qp->sq.polled <= completion->number) {
-        const struct strict_send *send = &qp->sends[qp->sq.polled++ % qp->sq.size];
-        strict_demand(qp->state == IBV_QPS_ERR || send->checksum == strict_checksum(qp, send),
-                      "the payload of a request changed before its completion was polled");
-    }
+    struct strict_receive *receive = &qp->receives[qp->rq.polled++ % qp->rq.size];
+    return_payloads(qp, receive->seen_by_peer);
+    qp->seen = receive->ordinal;
+    strict_reveal(qp, &receive->message, IBV_ACCESS_LOCAL_WRITE);
+    strict_reveal(qp, &receive->writes, IBV_ACCESS_REMOTE_WRITE);
 }
 
 int strict_poll_cq(struct ibv_cq *handle, int most, struct ibv_wc *out)

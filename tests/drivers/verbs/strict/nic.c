@@ -35,6 +35,7 @@ struct packet {
     uint16_t destination;
     enum ibv_mtu mtu;
     uint32_t psn;
+    uint64_t seen;
     struct ibv_send_wr request;
     uint32_t total, offset, bytes;
     uint8_t data[PIECE_BYTES];
@@ -110,6 +111,7 @@ static bool transmit_piece(struct strict_qp *qp, struct packet *packet)
     packet->mtu = qp->attr.path_mtu;
     packet->psn = (qp->attr.sq_psn + qp->transmitted) & BITS_24;
     packet->request = send->request;
+    packet->seen = send->seen;
     packet->total = send->bytes;
     packet->bytes = left < PIECE_BYTES ? left : PIECE_BYTES;
     packet->offset = left - packet->bytes;
@@ -170,6 +172,8 @@ static enum ibv_wc_status take_send(struct strict_qp *qp, const struct packet *p
         return IBV_WC_SUCCESS;
     strict_hide(&receive->message,
                 (struct ibv_sge){receive->part.addr, packet->total, receive->part.lkey});
+    receive->ordinal = qp->accepted + 1;
+    receive->seen_by_peer = packet->seen;
     receive->writes = qp->writes;
     qp->writes.count = 0;
     bool has_immediate = packet->request.opcode == IBV_WR_SEND_WITH_IMM;

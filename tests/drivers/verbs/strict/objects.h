@@ -38,12 +38,14 @@ struct strict_send {
     struct ibv_sge parts[STRICT_PARTS_MAX];
     uint8_t inlined[STRICT_INLINE_MAX];
     uint64_t bytes, checksum;
+    uint64_t seen; /* as it was at the posting */
 };
 
 struct strict_receive {
     uint64_t id;
     struct ibv_sge part;
     struct strict_hidden message, writes;
+    uint64_t ordinal, seen_by_peer;
 };
 
 /* Counts since creation, each at most the one before. A count modulo `size` is a slot. */
@@ -67,6 +69,8 @@ struct strict_qp {
     bool has_path, blocked;         /* blocked: the socket is full */
     uint64_t transmitted, accepted; /* whole messages, out and in */
     uint64_t bytes_transmitted;     /* of the next one */
+    uint64_t seen;                  /* accepted messages that a polled completion vouches for */
+    uint64_t returned;              /* sends whose payload may change again */
     bool owes_answer;
     enum ibv_wc_status answer;
     struct strict_hidden writes; /* since the last message */

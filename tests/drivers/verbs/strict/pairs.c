@@ -158,6 +158,7 @@ static int add_send(struct strict_qp *qp, const struct ibv_send_wr *request)
     struct strict_send *send = &qp->sends[qp->sq.posted % qp->sq.size];
     send->request = *request;
     send->bytes = 0;
+    send->seen = qp->seen;
     for (int i = 0; i < request->num_sge; i++) {
         send->parts[i] = request->sg_list[i];
         send->bytes += send->parts[i].length;
