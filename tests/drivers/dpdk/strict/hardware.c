@@ -65,16 +65,15 @@ static bool send_frames(struct strict_port *port, uint8_t *frame)
 
 /* ---- In ---- */
 
-/* NONE has the bits of both GOOD and BAD, and does not mean bad. */
-static uint64_t checksum_verdict(struct strict_port *port)
+/* NONE has the bits of both GOOD and BAD, and does not mean bad. A queue keeps to one verdict. */
+static uint64_t checksum_verdict(const struct strict_port *port, int queue)
 {
     static const uint64_t verdicts[] = {
+        RTE_MBUF_F_RX_IP_CKSUM_NONE | RTE_MBUF_F_RX_L4_CKSUM_NONE,
         RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD,
         RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN | RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN,
-        RTE_MBUF_F_RX_IP_CKSUM_NONE | RTE_MBUF_F_RX_L4_CKSUM_NONE,
     };
-    return port->conf.rxmode.offloads ? verdicts[(size_t)rand_r(&port->seed) % RTE_DIM(verdicts)]
-                                      : 0;
+    return port->conf.rxmode.offloads ? verdicts[(size_t)queue % RTE_DIM(verdicts)] : 0;
 }
 
 static void store_frame(struct strict_port *port, uint8_t *frame, size_t bytes)
@@ -101,7 +100,7 @@ static void store_frame(struct strict_port *port, uint8_t *frame, size_t bytes)
     const struct strict_descriptor *descriptor = &queue->ring[queue->done++ % queue->size];
     memcpy(strict_translate(port, descriptor->iova, bytes), frame, bytes);
     descriptor->mbuf->pkt_len = descriptor->mbuf->data_len = (uint16_t)bytes;
-    descriptor->mbuf->ol_flags = checksum_verdict(port);
+    descriptor->mbuf->ol_flags = checksum_verdict(port, index);
     port->stats.ipackets++;
 }
 
