@@ -77,8 +77,8 @@ int gw_dpdk_steer(struct gw_dpdk_port *port, struct gw_reason *why)
         gw_dpdk_drop_rules(port);
         return 0;
     }
-    for (uint16_t pair = 0; pair < port->pair_count; pair++)
-        drain(port, pair);
+    for (unsigned pair = 0; pair < port->pair_count; pair++)
+        drain(port, (uint16_t)pair);
     port->steered = can_steer;
     return 0;
 }

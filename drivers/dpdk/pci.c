@@ -1,6 +1,7 @@
 #include "drivers/dpdk/pci.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -9,6 +10,7 @@
 #include <rte_lcore.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -112,6 +114,22 @@ int gw_dpdk_check_pci(const char *name, struct gw_reason *why)
         return check_physical(name, why);
     int error = check_group(name, why);
     return error ? error : gw_dpdk_check_lock_limit(name, LOCKED_LEAST, why);
+}
+
+int gw_dpdk_lock_pci(const struct gw_device_config *config, const char *name, int *fd,
+                     struct gw_reason *why)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/sys/bus/pci/devices/%s/uio", name);
+    *fd = config->own_fd(open(path, O_RDONLY | O_CLOEXEC));
+    if (*fd < 0 || flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return 0;
+    config->close_fd(*fd);
+    *fd = -1;
+    return gw_explain(why, -EBUSY,
+                      "the DPDK port %s is in use; check that no other process uses it, and give "
+                      "each rank its own GW_DPDK_PORT",
+                      name);
 }
 
 bool gw_dpdk_has_huge_pages(void)

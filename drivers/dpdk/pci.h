@@ -10,6 +10,13 @@ int gw_dpdk_check_pci(const char *name, struct gw_reason *why);
 /* Fails if the device's memory counts against ulimit -l, and that is below `bytes`. */
 int gw_dpdk_check_lock_limit(const char *name, uint64_t bytes, struct gw_reason *why);
 
+/*
+ * Keep other ranks off a device under uio, which unlike vfio lets any number of processes reset it.
+ * `*fd` holds the lock until config->close_fd, or is -1. Call this before EAL probes the device.
+ */
+int gw_dpdk_lock_pci(const struct gw_device_config *config, const char *name, int *fd,
+                     struct gw_reason *why);
+
 /* Whether the kernel has huge pages of any size to give. */
 bool gw_dpdk_has_huge_pages(void);
 

@@ -7,6 +7,7 @@
 
 #include "drivers/dpdk/device.h"
 #include "drivers/dpdk/eal.h"
+#include "drivers/dpdk/pci.h"
 #include "drivers/dpdk/warden.h"
 
 enum {
@@ -37,6 +38,8 @@ static void destroy(struct gw_dpdk_port *port)
     for (unsigned i = 0; i < port->pair_count; i++)
         rte_mempool_free(port->pairs[i].pool);
     gw_dpdk_kernel_close(&port->kernel);
+    if (port->lock_fd >= 0)
+        port->kernel.close_fd(port->lock_fd);
     free(port);
 }
 
@@ -117,6 +120,7 @@ static int create(const struct gw_device_config *config, const struct gw_dpdk_op
     }
     memset(port, 0, sizeof *port);
     port->traits = *traits;
+    port->lock_fd = -1;
     port->options = *options;
     port->options.device = port->options.eal = NULL;
     port->kernel.own_fd = config->own_fd;
@@ -203,9 +207,12 @@ int gw_dpdk_port_open(const struct gw_device_config *config, const struct gw_dpd
                       struct gw_dpdk_port **port, struct gw_reason *why)
 {
     struct gw_dpdk_traits traits;
+    int lock_fd = -1;
     int error = gw_dpdk_check_process(why);
     if (!error)
         error = gw_dpdk_read_traits(options, &traits, why);
+    if (!error && options->is_pci)
+        error = gw_dpdk_lock_pci(config, options->name, &lock_fd, why);
     if (error)
         return error;
 
@@ -215,6 +222,10 @@ int gw_dpdk_port_open(const struct gw_device_config *config, const struct gw_dpd
         error = gw_dpdk_summon_warden(why);
     if (!error)
         error = claim(config, options, &traits, port, why);
+    if (!error)
+        (*port)->lock_fd = lock_fd;
+    else if (lock_fd >= 0)
+        config->close_fd(lock_fd);
     pthread_mutex_unlock(&gw_dpdk_control);
 
     /* A memif link needs the other rank, which may start much later. */

@@ -43,6 +43,7 @@ struct gw_dpdk_port {
     char name[GW_DPDK_NAME_MAX + 16];
     struct gw_dpdk_options options; /* of whoever made it, without the strings */
     bool attached, in_use, has_rules;
+    int lock_fd;            /* of gw_dpdk_lock_pci */
     uint64_t connect_until; /* while memif's link is wanted and not yet up */
     bool dialled;           /* a client has reached its server's socket, and awaits the link */
 };

@@ -10,7 +10,7 @@ shift 2
 [[ ${GW_IN_VM:-} && ${PORTS:-} ]] || fail "run this through vfio.sh"
 
 has_iommu() {
-    ! compgen -G '/dev/vfio/noiommu-*' >/dev/null
+    [[ -e /sys/bus/pci/devices/0000:00:10.0/iommu_group ]]
 }
 
 without_huge_pages() {

@@ -2,7 +2,7 @@
 # Usage: vfio.sh iommu|physical NICS SECONDS COMMAND...
 # Runs COMMAND in a guest that has huge pages and that many virtio NICs on one hub. They are bound
 # to vfio-pci and listed in $PORTS, from 0000:00:10.0 on. The NIC 0000:00:0f.0 stays the kernel's.
-# With `physical` there is no IOMMU, so that DMA goes by physical addresses.
+# With `physical` there is no IOMMU and they are bound to uio, so DMA goes by physical addresses.
 set -euo pipefail
 
 if [[ $1 != --inside ]]; then
@@ -22,14 +22,15 @@ fi
 mode=$2 count=$3
 shift 4
 
-modprobe -C /dev/null -a vfio-pci vfio_iommu_type1
-[[ $mode == iommu ]] || echo 1 >/sys/module/vfio/parameters/enable_unsafe_noiommu_mode
+# Debian's vfio has no mode without an IOMMU.
+[[ $mode == iommu ]] && modules=(vfio-pci vfio_iommu_type1) || modules=(uio_pci_generic)
+modprobe -C /dev/null -a "${modules[@]}"
 export PORTS=
 for ((slot = 16; slot < 16 + count; slot++)); do
     port=$(printf 0000:00:%x.0 $slot)
     device=/sys/bus/pci/devices/$port
     [[ ! -e $device/driver ]] || echo "$port" >"$device/driver/unbind"
-    echo vfio-pci >"$device/driver_override"
+    echo "${modules[0]}" >"$device/driver_override"
     echo "$port" >/sys/bus/pci/drivers_probe
     PORTS+="$port "
 done
