@@ -62,7 +62,7 @@ static struct core_share share_threads(const struct cores *cores, int rank, int 
         int tenants = threads < depth ? threads : depth - 1;
         if (threads >= depth && extra-- > 0)
             tenants++;
-        if (rank < tenants) {
+        if (tenants > 0 && rank < tenants) {
             int from = rank * threads / tenants;
             return (struct core_share){first + from, (rank + 1) * threads / tenants - from};
         }
@@ -122,7 +122,7 @@ static struct core_share share_nodes(const struct cores *cores, int rank, int ra
         int tenants = node.count / (widest + 1);
         /* The extra ranks go to the nodes in proportion to the room that each has left. */
         int room = node.count / widest - tenants;
-        int taken = room > 0 ? (extra * room + slack - 1) / slack : 0;
+        int taken = slack > 0 ? (extra * room + slack - 1) / slack : 0;
         tenants += taken;
         extra -= taken;
         slack -= room;
