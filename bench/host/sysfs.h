@@ -14,8 +14,8 @@ struct sysfs_folder {
     char path[PATH_MAX];
 };
 
-/* `root` must outlive all later calls. Without one, the files are this host's. */
-void sysfs_set_root(const char *root);
+/* `path` must outlive all later calls. Without one, the files are this host's. */
+void sysfs_set_root(const char *path);
 bool sysfs_is_live(void);
 
 /* The folder at an absolute path under the root, and one inside another. */
