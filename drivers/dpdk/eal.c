@@ -116,6 +116,10 @@ static int make_arguments(const struct gw_dpdk_options *options, struct gw_reaso
         return gw_explain(why, -EINVAL, "GW_DPDK_EAL asks for help, on which EAL exits; remove it");
 
     add_memory(options->is_pci);
+    if (!has_option("--no-huge") && !has_option("--proc-type") && !gw_dpdk_has_huge_pages())
+        return gw_explain(why, -ENOMEM,
+                          "GW_DPDK_EAL asks for huge pages, and none are free; run `sysctl "
+                          "vm.nr_hugepages=128`, or take that option out");
     add_words(has_option("--telemetry") ? "" : "--no-telemetry");
     snprintf(words, sizeof words, "--lcores 0@%d", sched_getcpu());
     add_words(has_option("-l") || has_option("-c") || has_option("--lcores") ? "" : words);

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netpacket/packet.h>
 #include <stdio.h>
@@ -64,6 +66,22 @@ static int ask_interface(struct ifreq *request, unsigned long question)
     return error;
 }
 
+/* IFF_RUNNING would lag behind an interface that has just come up. */
+static bool lacks_carrier(struct ifreq request)
+{
+    struct ethtool_value link = {.cmd = ETHTOOL_GLINK};
+    request.ifr_data = (void *)&link;
+    return ask_interface(&request, SIOCETHTOOL) == 0 && !link.data;
+}
+
+static bool is_refused_packet_sockets(void)
+{
+    int fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+    if (fd >= 0)
+        close(fd);
+    return fd < 0 && errno == EPERM;
+}
+
 /* It reports Ethernet's limit and a link that is up, whatever the interface has. */
 static int read_af_packet(const char *device, struct gw_dpdk_traits *traits, struct gw_reason *why)
 {
@@ -81,6 +99,14 @@ static int read_af_packet(const char *device, struct gw_dpdk_traits *traits, str
     if (!(request.ifr_flags & IFF_UP))
         return gw_explain(why, -ENETDOWN, "the interface %s is down; run `ip link set %s up`",
                           request.ifr_name, request.ifr_name);
+    if (lacks_carrier(request))
+        return gw_explain(why, -ENETDOWN,
+                          "the interface %s has no carrier; check its cable and the other end",
+                          request.ifr_name);
+    if (is_refused_packet_sockets())
+        return gw_explain(why, -EPERM,
+                          "af_packet needs CAP_NET_RAW; grant it, or set GW_DRIVER=udp, which uses "
+                          "the same interface without it");
 
     int error = read_slot_bytes(device, "framesz", traits, why);
     traits->mtu = traits->slot_bytes - AF_PACKET_SLOT_OVERHEAD;
