@@ -48,8 +48,8 @@ endforeach
 foreach name, suites : {
   'slow_and_cut': [],
   'slow_without_minimum': ['slow'],
-  'small_mtu': ['slow'],
-  'control_cut': ['slow'],
+  'small_mtu': ['slow', 'long'],
+  'control_cut': ['slow', 'long'],
 }
   test(
     'bench-links-' + name,
