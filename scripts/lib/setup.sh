@@ -22,7 +22,7 @@ TEST_PACKAGES=(
     "${BUILD_PACKAGES[@]}"
     jq iproute2 ethtool nftables procps qemu-system-x86 busybox-static cpio kmod ibverbs-utils
 )
-LINT_PACKAGES=("${BUILD_PACKAGES[@]}" git clang-format clang-tidy shellcheck)
+LINT_PACKAGES=("${BUILD_PACKAGES[@]}" git clang-format clang-tidy shellcheck yamllint)
 PYTHON_LINT_PACKAGES=(python3-venv)
 # Debian 12 has no ruff, so these two come from PyPI, into .cache.
 PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)

@@ -5,6 +5,8 @@ source "$(dirname "$0")/harness.sh"
 # shellcheck source=tests/cli/sysroot.sh
 source "$(dirname "$0")/sysroot.sh"
 
+repository=$(realpath "$(dirname "$0")/../..")
+
 setting() {
     echo ".[0].settings[] | select(.name == \"$1\")"
 }
@@ -49,6 +51,16 @@ test_settings_have_value_origin_and_help() {
 test_a_bad_setting_is_pointed_out() {
     expect 0 env GW_LANES=many "$GRADWIRE" info
     has out 'ERROR: .*GW_LANES'
+}
+
+test_the_operators_guide_names_real_settings() {
+    expect 0 "$GRADWIRE" info
+    local names name
+    names=$(grep -ohE 'GW_[A-Z_]+' "$repository"/docs/clusters.md "$repository"/examples/cluster/*) ||
+        fail "the guide names no setting"
+    for name in $names; do
+        has out "^  ${name}[= ]"
+    done
 }
 
 test_the_key_is_never_shown() {

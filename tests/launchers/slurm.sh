@@ -6,6 +6,7 @@
 source "$(dirname "$0")/ranks.sh"
 
 export SLURM_CONF=/run/slurm/slurm.conf
+example=$(realpath "$(dirname "$0")/../../examples/cluster/first-run.sbatch")
 
 write_configuration() {
     # slurmd insists on a plugin, and this one does nothing until it is asked to.
@@ -92,6 +93,15 @@ wait $!
 END
     has out '^rank 0 of 1, token shell'
     same "$(grep -c 'of 4, token first' out) $(grep -c 'of 3, token second' out)" '4 3'
+}
+
+test_the_example_script() {
+    expect 0 "$ON" node1 PATH="$(dirname "$GRADWIRE"):$PATH" GW_DRIVER=shm,tcp \
+        sbatch --wait --nodes 3 --output batch.out "$example" 0.001
+    has batch.out '^  pairs +tcp +6 '
+    has batch.out '^PASSED$'
+    has batch.out 'allreduce'
+    same "$(grep -l '^  tcp  *ready' gradwire-info-*-node[1-3].txt | wc -l)" 3
 }
 
 test_the_shell_of_salloc_is_no_rank() {
