@@ -88,6 +88,7 @@ if 'verbs' in driver_modules
     'verbs-strict-4-lanes': {
       'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace],
       'env': [strict_verbs_env, 'GW_LANES=4', 'GW_VERBS_DEVICE=strict_ib1,strict_roce0,strict_ib0'],
+      'suites': ['slow'],
     },
   }
 endif

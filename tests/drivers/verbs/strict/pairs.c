@@ -30,7 +30,11 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
         return strict_refuse(EINVAL);
     struct strict_qp *qp = strict_allocate(1, sizeof *qp);
     *qp = (struct strict_qp){
-        .qp = {pd->context, attr->qp_context, pd, attr->send_cq, attr->recv_cq},
+        .qp = {.context = pd->context,
+               .qp_context = attr->qp_context,
+               .pd = pd,
+               .send_cq = attr->send_cq,
+               .recv_cq = attr->recv_cq},
         .cap = attr->cap,
         .signals_all = attr->sq_sig_all,
         .sq.size = attr->cap.max_send_wr,
