@@ -23,7 +23,8 @@ static void count(void)
         return;
     char thread[16] = "";
     syscall(SYS_prctl, PR_GET_NAME, thread);
-    if (strcmp(thread, "gw-control") != 0)
+    /* DPDK's is "eal-intr-thread" or "dpdk-intr", and each of its alarms is allocated. */
+    if (strcmp(thread, "gw-control") != 0 && !strstr(thread, "-intr"))
         atomic_fetch_add_explicit(&calls, 1, memory_order_relaxed);
 }
 

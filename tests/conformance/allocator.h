@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Since this was first called, on all threads but those that carry the heartbeats. */
+/* Since this was first called, on all threads but the control thread and DPDK's own. */
 uint64_t allocator_calls(void);
 
 #endif
