@@ -77,7 +77,8 @@ static void check_warm(struct rank *r, size_t count, enum memory memory)
         OK(gw_gossip_open(r->comm, "ring", "int8", count, GW_F32, &work.lossy));
     }
     bool small = count * 4 <= EAGER_BYTES;
-    for (size_t i = 0; i < (small ? WARM_UP : 4); i++)
+    /* A stripe is four frames or more, and each lane's link must see 32 to count as busy. */
+    for (size_t i = 0; i < (small ? WARM_UP : 8); i++)
         operation(&work);
 
     /* Ranks take turns at being late, which fills queues that the warm-up did not. */
