@@ -16,8 +16,7 @@ static void print_setup(json_t *setup)
     const char *key;
     json_t *value;
     const char *separator = "# ";
-    json_object_foreach(setup, key, value)
-    {
+    json_object_foreach (setup, key, value) {
         printf("%s%s ", separator, key);
         if (json_is_string(value))
             print_text(json_string_value(value));
