@@ -1,6 +1,7 @@
 #include "drivers/verbs/memory.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,7 +13,12 @@
 /* Before Linux 5.12 a fork could move private pages away from under the NIC. */
 void gw_verbs_prepare_for_fork(const struct gw_device_config *config)
 {
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0)
+    /* Ranks may be threads, and ibv_fork_init takes no lock. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    bool too_late = ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0;
+    pthread_mutex_unlock(&lock);
+    if (too_late)
         config->log(GW_LOG_WARN, "verbs: the process used RDMA before gradwire did, so on this "
                                  "kernel it must not fork; set RDMAV_FORK_SAFE=1 if it does");
 }

@@ -160,7 +160,7 @@ static void too_little_memlock_names_the_limit(void **state)
     (void)state;
     host_open_sides();
     limit_locked_memory(true);
-    assert_int_equal(check(), 0);
+    assert_int_equal(check(), -ENOMEM);
     assert_says(why.text, "limited to 64 KiB");
     assert_int_equal(end_open(&sides[0].ends[0], &why), -ENOMEM);
     assert_says(why.text, "limited to 64 KiB");
