@@ -5,7 +5,7 @@
 #include "cli/train_format.h"
 #include "cli/train_options.h"
 #include "cli/train_progress.h"
-#include "trainer/blas.h"
+#include "trainer/model/blas.h"
 
 struct screen {
     const struct train_options *options;

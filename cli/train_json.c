@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/train_format.h"
-#include "trainer/blas.h"
+#include "trainer/model/blas.h"
 
 /* JSON is UTF-8, and a path need not be. NULL gives null. */
 static json_t *text(const char *string)

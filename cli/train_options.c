@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "cli/usage.h"
-#include "trainer/data_files.h"
+#include "trainer/data/files.h"
 
 #define COMMAND "train"
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cli/train_format.h"
-#include "trainer/blas.h"
+#include "trainer/model/blas.h"
 
 struct size_text {
     char text[24];

@@ -2,7 +2,7 @@
 #ifndef GW_TRAINER_JOB_H
 #define GW_TRAINER_JOB_H
 
-#include "trainer/dataset.h"
+#include "trainer/data/dataset.h"
 #include "trainer/trainer.h"
 
 /* Sums on this rank, for the report. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "trainer/job.h"
-#include "trainer/loss.h"
+#include "trainer/model/loss.h"
 
 enum sum {
     TRAIN_LOSS,

@@ -7,21 +7,19 @@ trainer_deps = [
   cc.find_library('dl', required: false),
 ]
 
+subdir('data')
+subdir('model')
+
 trainer_lib = static_library(
   'trainer',
+  data_sources,
+  model_sources,
   'algorithm.c',
   'allreduce.c',
-  'blas.c',
-  'data_files.c',
-  'dataset.c',
-  'dense.c',
   'failure.c',
   'gossip.c',
-  'idx.c',
   'job.c',
-  'loss.c',
   'measure.c',
-  'model.c',
   'sgd.c',
   'trainer.c',
   include_directories: root_include,

@@ -5,7 +5,7 @@
 
 #include "trainer/clock.h"
 #include "trainer/job.h"
-#include "trainer/loss.h"
+#include "trainer/model/loss.h"
 
 /* Batches are always full: one that reaches the end of the share goes on into the next pass. */
 static void fill_batch(struct job *job)

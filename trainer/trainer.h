@@ -6,7 +6,7 @@
 
 #include "trainer/algorithm.h"
 #include "trainer/failure.h"
-#include "trainer/model.h"
+#include "trainer/model/model.h"
 
 /* The same on every rank, except that the paths in `data` and `graph` may differ. */
 struct train_settings {

@@ -15,7 +15,7 @@
 
 #include <cmocka.h>
 
-#include "trainer/dataset.h"
+#include "trainer/data/dataset.h"
 
 #define IMAGES "train-images-idx3-ubyte"
 #define LABELS "train-labels-idx1-ubyte"

@@ -9,9 +9,9 @@
 
 #include <cmocka.h>
 
-#include "trainer/blas.h"
-#include "trainer/loss.h"
-#include "trainer/model.h"
+#include "trainer/model/blas.h"
+#include "trainer/model/loss.h"
+#include "trainer/model/model.h"
 #include "trainer/sgd.h"
 
 static void assert_near(double value, double expected, double tolerance)
@@ -163,6 +163,26 @@ static void a_nan_in_a_hidden_layer_reaches_the_loss(void **state)
     free_problem(&problem);
 }
 
+static void tensors_are_exported_as_pytorch_holds_them(void **state)
+{
+    (void)state;
+    struct problem problem;
+    make_problem(&problem, (struct model_shape){.features = 3, .classes = 2, .batch = 1}, 1);
+    const struct model_tensor *tensors = problem.model->tensors;
+    assert_int_equal(problem.model->tensor_count, 2);
+    assert_string_equal(tensors[0].name, "fc1.weight");
+    assert_string_equal(tensors[1].name, "fc1.bias");
+    float weight[2][3], bias[2], *x = problem.inputs;
+    model_tensor_export(&tensors[0], problem.parameters, (float *)weight);
+    model_tensor_export(&tensors[1], problem.parameters, bias);
+    float *logits = problem.model->forward(problem.model, problem.parameters, x, 1);
+    for (size_t j = 0; j < 2; j++)
+        assert_near(logits[j],
+                    weight[j][0] * x[0] + weight[j][1] * x[1] + weight[j][2] * x[2] + bias[j],
+                    1e-5);
+    free_problem(&problem);
+}
+
 static void too_large_a_model_is_refused(void **state)
 {
     (void)state;
@@ -235,6 +255,7 @@ int main(void)
         cmocka_unit_test(mlp_gradient_matches_finite_differences),
         cmocka_unit_test(default_mlp_gradient_matches_finite_differences),
         cmocka_unit_test(a_nan_in_a_hidden_layer_reaches_the_loss),
+        cmocka_unit_test(tensors_are_exported_as_pytorch_holds_them),
         cmocka_unit_test(too_large_a_model_is_refused),
         cmocka_unit_test(loss_agrees_with_libm),
         cmocka_unit_test(loss_survives_large_logits),

@@ -1,11 +1,11 @@
-#include "trainer/dataset.h"
+#include "trainer/data/dataset.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "trainer/data_files.h"
-#include "trainer/idx.h"
+#include "trainer/data/files.h"
+#include "trainer/data/idx.h"
 #include "trainer/random.h"
 
 /* What is needed only while one split is read. */

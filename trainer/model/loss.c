@@ -1,4 +1,4 @@
-#include "trainer/loss.h"
+#include "trainer/model/loss.h"
 
 #include <math.h>
 

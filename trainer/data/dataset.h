@@ -1,6 +1,6 @@
 /* One rank's share of a labelled data set. It is kept as bytes, and converted batch by batch. */
-#ifndef GW_TRAINER_DATASET_H
-#define GW_TRAINER_DATASET_H
+#ifndef GW_TRAINER_DATA_DATASET_H
+#define GW_TRAINER_DATA_DATASET_H
 
 #include <stddef.h>
 #include <stdint.h>

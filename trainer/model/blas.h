@@ -1,6 +1,6 @@
 /* Matrix products on OpenBLAS, on the calling thread alone. */
-#ifndef GW_TRAINER_BLAS_H
-#define GW_TRAINER_BLAS_H
+#ifndef GW_TRAINER_MODEL_BLAS_H
+#define GW_TRAINER_MODEL_BLAS_H
 
 #include <stdbool.h>
 #include <stddef.h>

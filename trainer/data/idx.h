@@ -1,6 +1,6 @@
 /* Reads IDX files of unsigned bytes, the format of MNIST, gzipped or not. */
-#ifndef GW_TRAINER_IDX_H
-#define GW_TRAINER_IDX_H
+#ifndef GW_TRAINER_DATA_IDX_H
+#define GW_TRAINER_DATA_IDX_H
 
 #include <limits.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Softmax and cross-entropy. */
-#ifndef GW_TRAINER_LOSS_H
-#define GW_TRAINER_LOSS_H
+#ifndef GW_TRAINER_MODEL_LOSS_H
+#define GW_TRAINER_MODEL_LOSS_H
 
 #include <stddef.h>
 #include <stdint.h>

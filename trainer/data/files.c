@@ -1,4 +1,4 @@
-#include "trainer/data_files.h"
+#include "trainer/data/files.h"
 
 #include <dirent.h>
 #include <regex.h>

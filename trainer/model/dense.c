@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trainer/blas.h"
-#include "trainer/model.h"
+#include "trainer/model/blas.h"
+#include "trainer/model/model.h"
 
 enum {
     PARAMETERS_MAX = 1 << 30,
@@ -126,7 +126,9 @@ static int add_layer(struct dense *dense, size_t inputs, size_t outputs, size_t 
     struct layer *layer = &dense->layers[dense->depth++];
     *layer = (struct layer){.inputs = inputs, .outputs = outputs, .weights = model->parameters};
     layer->biases = layer->weights + inputs * outputs;
-    model->parameters = layer->biases + outputs;
+    struct model_tensor weight = {
+        .dimensions = 2, .shape = {outputs, inputs}, .strides = {1, outputs}};
+    model_add_layer(model, "fc", dense->depth, weight);
     if (model->parameters > PARAMETERS_MAX)
         return FAIL(failure, -EINVAL, "the model has more than %d parameters; use smaller layers",
                     PARAMETERS_MAX);

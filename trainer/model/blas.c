@@ -3,7 +3,7 @@
  * the environment can steer that, so it is loaded here and not by the linker. The other
  * subcommands then never pay for it.
  */
-#include "trainer/blas.h"
+#include "trainer/model/blas.h"
 
 #include <cblas.h>
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 /* Classifiers. A model holds only its workspace: the parameters are one flat vector, the caller's.
  */
-#ifndef GW_TRAINER_MODEL_H
-#define GW_TRAINER_MODEL_H
+#ifndef GW_TRAINER_MODEL_MODEL_H
+#define GW_TRAINER_MODEL_MODEL_H
 
 #include <stddef.h>
 
@@ -10,6 +10,8 @@
 
 enum {
     MODEL_HIDDEN_MAX = 16,
+    MODEL_TENSORS_MAX = 48,
+    TENSOR_DIMENSIONS_MAX = 4,
 };
 
 struct hidden_layers {
@@ -23,9 +25,20 @@ struct model_shape {
     size_t batch; /* the most samples in one call */
 };
 
+/* A range of the parameters, with the name and shape that PyTorch gives it in Linear or Conv2d. */
+struct model_tensor {
+    char name[24]; /* such as "fc1.weight" */
+    size_t offset, count;
+    size_t dimensions;
+    size_t shape[TENSOR_DIMENSIONS_MAX];
+    size_t strides[TENSOR_DIMENSIONS_MAX]; /* within the range, whose order suits BLAS */
+};
+
 struct model {
     size_t parameters;
     char layout[160]; /* such as "784-256-10" */
+    size_t tensor_count;
+    struct model_tensor tensors[MODEL_TENSORS_MAX]; /* in order; they cover the parameters */
     void (*initialise)(const struct model *model, float *parameters, struct random *random);
     /* Returns a row of logits per sample, which lies in the workspace. */
     float *(*forward)(struct model *model, const float *parameters, const float *inputs,
@@ -45,6 +58,13 @@ struct model_kind {
 
 /* NULL past the last. */
 const struct model_kind *model_kind_at(size_t index);
+
+/* Copy the tensor's `count` values out of the whole vector, in PyTorch's order: row by row. */
+void model_tensor_export(const struct model_tensor *tensor, const float *parameters, float *out);
+
+/* Append the parameters of a layer such as "fc" 1: `weight`'s shape and strides, then biases. */
+void model_add_layer(struct model *model, const char *kind, size_t number,
+                     struct model_tensor weight);
 
 /* Fully connected layers with ReLU between them. */
 int dense_create(const struct model_shape *shape, struct model **model, struct failure *failure);

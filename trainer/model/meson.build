@@ -1,0 +1,1 @@
+model_sources = files('blas.c', 'dense.c', 'loss.c', 'model.c')
