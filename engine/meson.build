@@ -46,6 +46,7 @@ engine_sources = files(
   'core/progress.c',
   'core/quota.c',
   'core/reserve.c',
+  'core/saved.c',
   'core/settings.c',
   'core/system.c',
   'gossip/edges.c',

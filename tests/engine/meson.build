@@ -4,6 +4,7 @@ engine_tests = {
   'key': [],
   'pool': [],
   'ring': [],
+  'saved': [],
   'settings': files('../../docs/settings.md'),
 }
 foreach name, arguments : engine_tests
