@@ -42,7 +42,7 @@ static void close_on_lane(struct gw_lane *lane, void *argument)
     (void)lane;
     const struct closing *closing = argument;
     for (size_t i = 0; i < closing->rank_count; i++)
-        gw_channel_end(closing->channel, closing->ranks[i]);
+        gw_channel_end(closing->channel, closing->ranks[i], GW_FLOW_MAIN);
     gw_channel_close(closing->channel);
 }
 

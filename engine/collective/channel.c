@@ -86,10 +86,10 @@ void gw_channel_close(struct gw_channel *channel)
     free(channel);
 }
 
-void gw_channel_end(struct gw_channel *channel, int rank)
+void gw_channel_end(struct gw_channel *channel, int rank, enum gw_flow flow)
 {
     struct gw_peer *peer = gw_peer_of(channel->lane, gw_world_rank(channel->comm, rank));
-    struct gw_header header = {.kind = GW_FRAME_END, .channel = channel->id};
+    struct gw_header header = {.kind = GW_FRAME_END, .channel = channel->id, .flow = flow};
     if (peer)
         gw_peer_send(peer, &header, NULL, 0, NULL);
 }

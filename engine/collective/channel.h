@@ -111,8 +111,8 @@ extern const struct gw_service gw_channel_service;
 int gw_channel_open(struct gw_lane *lane, const gw_comm *comm, uint32_t id,
                     struct gw_channel **opened);
 void gw_channel_close(struct gw_channel *channel);
-/* Tell the peer that nothing more will come on this channel. */
-void gw_channel_end(struct gw_channel *channel, int rank);
+/* Tell the peer that nothing more will come on this flow. */
+void gw_channel_end(struct gw_channel *channel, int rank, enum gw_flow flow);
 void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text);
 extern const struct gw_control_hooks gw_channel_hooks;
 

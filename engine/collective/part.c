@@ -153,10 +153,7 @@ static void ask_for_loans(struct gw_channel *channel)
         if (gw_channel_has_collectives(channel) || !stream->has_lent || stream->ended)
             continue;
         stream->ended = true;
-        gw_peer_send(
-            stream->peer,
-            &(struct gw_header){.kind = GW_FRAME_END, .channel = channel->id, .flow = stream->flow},
-            NULL, 0, NULL);
+        gw_channel_end(channel, gw_place_of(channel->comm, stream->peer->rank), stream->flow);
     }
 }
 
@@ -268,13 +265,19 @@ const struct gw_shard *gw_part_expect(struct gw_stream *stream, size_t offset, s
     }
     bool poison =
         shard->header.kind == GW_FRAME_POISON && shard->header.operation == GW_OPERATION_AVERAGE;
-    if (shard->header.offset == offset && (poison || shard->bytes == bytes))
+    bool fits = bytes == GW_ANY_LENGTH || shard->bytes == bytes;
+    if (shard->header.offset == offset && (poison || fits))
         return shard;
-    gw_part_fail(channel, -EPROTO,
-                 "rank %d sent a shard of the wrong place or length; run the same version of "
-                 "gradwire on all ranks",
-                 stream->peer->rank);
+    gw_part_reject_shard(stream);
     return NULL;
+}
+
+void gw_part_reject_shard(struct gw_stream *stream)
+{
+    gw_part_fail(stream->channel, -EPROTO,
+                 "rank %d sent a shard of the wrong place, length or contents; run the same "
+                 "version of gradwire on all ranks",
+                 stream->peer->rank);
 }
 
 void gw_part_consume(struct gw_stream *stream)

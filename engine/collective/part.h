@@ -4,6 +4,9 @@
 
 #include "engine/collective/channel.h"
 
+/* As the `bytes` of gw_part_expect(), for shards whose length varies. */
+#define GW_ANY_LENGTH SIZE_MAX
+
 /* A run of elements. */
 struct gw_range {
     size_t offset, count;
@@ -45,6 +48,8 @@ struct gw_slot *gw_part_slot(struct gw_channel *channel, size_t index);
 bool gw_part_can_send(struct gw_stream *stream);
 const struct gw_shard *gw_part_expect(struct gw_stream *stream, size_t offset, size_t bytes);
 
+/* Fail the part with -EPROTO, because the expected shard does not decode. */
+void gw_part_reject_shard(struct gw_stream *stream);
 void gw_part_consume(struct gw_stream *stream);
 /* Copy the expected shard to the caller's memory, and consume it. */
 void gw_part_copy_out(struct gw_stream *stream, void *place);
