@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "bench/job.h"
+#include "bench/operations/columns.h"
 
 #define LATENESS_SECONDS 200e-6
 
@@ -83,15 +84,7 @@ static int measure(struct bench_job *job, size_t bytes, json_t *row)
 
 static const struct bench_column columns[] = {
     {"#ranks", NULL, "ranks", 10, 0, NULL},
-    {"#iterations", NULL, "iterations", 11, 0, NULL},
-    {"t_min", "[usec]", "min_us", 9, 2, NULL},
-    {"t_max", "[usec]", "max_us", 9, 2, NULL},
-    {"t_typical", "[usec]", "time_us", 9, 2, NULL},
-    {"t_avg", "[usec]", "mean_us", 9, 2, NULL},
-    {"t_stdev", "[usec]", "stdev_us", 9, 2, NULL},
-    {"99%", "[usec]", "p99_us", 9, 2, NULL},
-    {"99.9%", "[usec]", "p999_us", 9, 2, NULL},
-    {"#wrong", NULL, "wrong", 7, 0, NULL},
+    BENCH_PERFTEST_COLUMNS,
     {0},
 };
 
