@@ -4,7 +4,7 @@
 
 #include "bench/bench.h"
 #include "cli/commands.h"
-#include "cli/launch.h"
+#include "cli/launch/options.h"
 #include "cli/usage.h"
 
 #define SHORT_OPTIONS ":n:b:e:f:s:t:i:w:d:o:h"
@@ -36,18 +36,14 @@ static const char options_help[] =
     "  -h, --help            Show this help\n";
 
 enum {
-    OPTION_DRIVER = 256,
-    OPTION_NO_PIN,
-    OPTION_MEMORY,
+    OPTION_MEMORY = LAUNCH_OPTIONS_END,
     OPTION_GRAPH,
     OPTION_CODEC,
     OPTION_JSON,
 };
 
 static const struct option long_options[] = {
-    {"ranks", required_argument, NULL, 'n'},
-    {"driver", required_argument, NULL, OPTION_DRIVER},
-    {"no-pin", no_argument, NULL, OPTION_NO_PIN},
+    LAUNCH_LONG_OPTIONS,
     {"min", required_argument, NULL, 'b'},
     {"max", required_argument, NULL, 'e'},
     {"factor", required_argument, NULL, 'f'},
@@ -140,8 +136,6 @@ static bool take_option(int option, char **argv, struct request *request)
 {
     struct bench_options *bench = &request->bench;
     switch (option) {
-    case 'n':
-        return usage_integer(value_of("-n", optarg), 1, LAUNCH_RANKS_MAX, &request->launch.ranks);
     case 'b':
         return take_bound("--min", &request->min_bytes);
     case 'e':
@@ -164,12 +158,6 @@ static bool take_option(int option, char **argv, struct request *request)
     case 'o':
     case OPTION_MEMORY:
         return take_choice(option, bench);
-    case OPTION_DRIVER:
-        request->launch.driver = optarg;
-        return true;
-    case OPTION_NO_PIN:
-        request->launch.unpinned = true;
-        return true;
     case OPTION_GRAPH:
         bench->graph = optarg;
         return true;
@@ -183,7 +171,7 @@ static bool take_option(int option, char **argv, struct request *request)
         request->wants_help = true;
         return true;
     default:
-        return usage_bad_option("bench", option, argv);
+        return launch_take_option("bench", option, argv, 1, &request->launch);
     }
 }
 

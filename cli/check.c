@@ -4,7 +4,7 @@
 
 #include "bench/check/check.h"
 #include "cli/commands.h"
-#include "cli/launch.h"
+#include "cli/launch/options.h"
 #include "cli/usage.h"
 
 #define COMMAND "bench check"
@@ -31,16 +31,12 @@ enum {
 };
 
 enum {
-    OPTION_DRIVER = 256,
-    OPTION_NO_PIN,
-    OPTION_MIN_GBPS,
+    OPTION_MIN_GBPS = LAUNCH_OPTIONS_END,
     OPTION_JSON,
 };
 
 static const struct option long_options[] = {
-    {"ranks", required_argument, NULL, 'n'},
-    {"driver", required_argument, NULL, OPTION_DRIVER},
-    {"no-pin", no_argument, NULL, OPTION_NO_PIN},
+    LAUNCH_LONG_OPTIONS,
     {"min-gbps", required_argument, NULL, OPTION_MIN_GBPS},
     {"seconds", required_argument, NULL, 't'},
     {"size", required_argument, NULL, 's'},
@@ -72,8 +68,6 @@ static bool take_option(int option, char **argv, struct request *request)
 {
     struct check_options *check = &request->check;
     switch (option) {
-    case 'n':
-        return usage_integer(value_of("-n"), 2, LAUNCH_RANKS_MAX, &request->launch.ranks);
     case 't':
         return usage_seconds(value_of("--seconds"), &check->seconds);
     case 's':
@@ -81,12 +75,6 @@ static bool take_option(int option, char **argv, struct request *request)
                (check->bytes >= BYTES_MIN || usage_error(COMMAND, "--size must be at least 64K"));
     case OPTION_MIN_GBPS:
         return take_rate(&check->min_gbps);
-    case OPTION_DRIVER:
-        request->launch.driver = optarg;
-        return true;
-    case OPTION_NO_PIN:
-        request->launch.unpinned = true;
-        return true;
     case OPTION_JSON:
         check->json = true;
         return true;
@@ -94,7 +82,7 @@ static bool take_option(int option, char **argv, struct request *request)
         request->wants_help = true;
         return true;
     default:
-        return usage_bad_option(COMMAND, option, argv);
+        return launch_take_option(COMMAND, option, argv, 2, &request->launch);
     }
 }
 

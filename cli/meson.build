@@ -19,6 +19,7 @@ cli_sources = files(
   'launch/keeper.c',
   'launch/launch.c',
   'launch/namespace.c',
+  'launch/options.c',
   'launch/report.c',
   'launch/spawn.c',
   'main.c',

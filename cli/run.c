@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/launch.h"
+#include "cli/launch/options.h"
 #include "cli/usage.h"
 
 static const char help[] =
@@ -17,17 +17,13 @@ static const char help[] =
     "  -h, --help           Show this help\n";
 
 enum {
-    OPTION_DRIVER = 256,
-    OPTION_KEEP_GOING,
-    OPTION_NO_PIN,
+    OPTION_KEEP_GOING = LAUNCH_OPTIONS_END,
     OPTION_GRACE,
 };
 
 static const struct option long_options[] = {
-    {"ranks", required_argument, NULL, 'n'},
-    {"driver", required_argument, NULL, OPTION_DRIVER},
+    LAUNCH_LONG_OPTIONS,
     {"keep-going", no_argument, NULL, OPTION_KEEP_GOING},
-    {"no-pin", no_argument, NULL, OPTION_NO_PIN},
     {"grace", required_argument, NULL, OPTION_GRACE},
     {"help", no_argument, NULL, 'h'},
     {0},
@@ -36,22 +32,13 @@ static const struct option long_options[] = {
 static bool take_option(int option, char **argv, struct launch_options *options)
 {
     switch (option) {
-    case 'n':
-        return usage_integer((struct usage_value){"run", "-n", optarg}, 1, LAUNCH_RANKS_MAX,
-                             &options->ranks);
-    case OPTION_DRIVER:
-        options->driver = optarg;
-        return true;
     case OPTION_KEEP_GOING:
         options->keep_going = true;
-        return true;
-    case OPTION_NO_PIN:
-        options->unpinned = true;
         return true;
     case OPTION_GRACE:
         return usage_seconds((struct usage_value){"run", "--grace", optarg}, &options->grace);
     default:
-        return usage_bad_option("run", option, argv);
+        return launch_take_option("run", option, argv, 1, options);
     }
 }
 
