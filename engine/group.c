@@ -98,6 +98,15 @@ static void seat_members(gw_comm *group, const gw_comm *parent, struct ballot *a
     group->rank = group->places[group->world->rank];
 }
 
+/* A death or a timeout can let other members through. Who they are is unknown, so all are told. */
+static void desert(gw_comm *group, const gw_comm *parent, struct ballot *all, int error)
+{
+    for (int rank = 0; rank < parent->size; rank++)
+        all[rank] = (struct ballot){.rank = rank};
+    seat_members(group, parent, all, 0);
+    gw_control_abort(group, 1, error, gw_last_error());
+}
+
 /* The group is opened first, because a quicker member may use it as soon as all have voted. */
 static int try_split(gw_comm *comm, struct ballot ours, struct ballot *all, gw_comm **group)
 {
@@ -111,10 +120,10 @@ static int try_split(gw_comm *comm, struct ballot ours, struct ballot *all, gw_c
         if (*group)
             seat_members(*group, comm, all, ours.colour);
     } else if (*group) {
-        /* A death or a timeout can let other members through. */
-        if (error == -ECONNRESET || error == -ETIMEDOUT)
-            gw_control_abort(*group, 1, error, gw_last_error());
-        gw_group_leave(*group, false);
+        bool others_may_have_it = error == -ECONNRESET || error == -ETIMEDOUT;
+        if (others_may_have_it)
+            desert(*group, comm, all, error);
+        gw_group_leave(*group, others_may_have_it);
         gw_group_free(*group);
         *group = NULL;
     }

@@ -1,10 +1,13 @@
 /* Communicators from gw_split. */
+#include <signal.h>
+
 #include "tests/conformance/cases.h"
 #include "tests/support/averaging.h"
 #include "tests/support/reduction.h"
 
 enum {
-    FINISHED
+    FINISHED,
+    VOTED,
 };
 
 /* The rank as the group sees it, for the helpers. MEET and AGREE stay the whole job's. */
@@ -204,6 +207,69 @@ static void killed_outside_the_group(struct rank *r)
     OK(gw_close(member.comm));
 }
 
+static void vote(struct worker *worker)
+{
+    split(worker->rank, GW_NO_GROUP, 0);
+}
+
+/* The first step of a split reaches the next rank, and the second is never taken. */
+static void freeze_within_split(struct rank *r)
+{
+    uint64_t before, sent;
+    OK(gw_counter(r->comm, "frames_sent", &before));
+    struct worker voter;
+    worker_start(&voter, r, vote, 0, NULL);
+    do {
+        sleep_seconds(0.001);
+        OK(gw_counter(r->comm, "frames_sent", &sent));
+    } while (sent == before);
+    SEND(r, r->next, 1, 0, 0);
+    AWAIT(r, VOTED, 1);
+    atomic_store(&r->board->seats[r->id].verdict, VERDICT_DOOMED);
+    EQUAL(raise(SIGSTOP), 0);
+}
+
+static bool is_stopped(pid_t pid)
+{
+    char path[64], state = 0;
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    FILE *file = fopen(path, "re");
+    CHECK(file && fscanf(file, "%*d (%*[^)]) %c", &state) == 1);
+    fclose(file);
+    return state == 'T';
+}
+
+/* Rank 1 gets all three ballots and rank 2 does not, so only one of the two has the group. */
+static void split_fails_on_one_member_only(struct rank *r)
+{
+    OK(gw_barrier(r->comm));
+    MEET(r);
+    if (r->id == 0)
+        freeze_within_split(r);
+    pid_t frozen = atomic_load(&r->board->seats[0].pid);
+    if (r->id == 1) {
+        RECEIVE(r, 0, 1, 0, 0);
+        post(r, VOTED);
+    }
+    while (!is_stopped(frozen))
+        sleep_seconds(0.001);
+    post(r, VOTED);
+    AWAIT(r, VOTED, 3);
+
+    gw_comm *group;
+    RETURNS(gw_split(r->comm, 0, 0, &group), r->id == 1 ? 0 : -ECONNRESET);
+    if (r->id == 1) {
+        EQUAL(kill(frozen, SIGKILL), 0);
+        RETURNS(gw_recv(group, 1, 1, NULL, 0, NULL), -ECONNRESET);
+        ERROR_NAMES_RANK(2);
+        RETURNS(gw_recv(group, GW_ANY_PEER, 1, NULL, 0, NULL), -ECONNRESET);
+        RETURNS(gw_barrier(group), -ECONNRESET);
+        OK(gw_close(group));
+        post(r, FINISHED);
+    }
+    AWAIT(r, FINISHED, 1);
+}
+
 const struct test_case group_cases[] = {
     CASE(split_numbers_ranks_by_key, 7),
     CASE(split_again_and_again, 4),
@@ -215,5 +281,6 @@ const struct test_case group_cases[] = {
     CASE(closed_parent_wakes_those_who_wait, 8),
     CASE(closed_group_returns_its_budget, 2),
     CASE(killed_outside_the_group, 4, .flags = SIGNALLED),
+    CASE(split_fails_on_one_member_only, 3, .flags = SIGNALLED, .op_timeout = 10),
     END_OF_CASES,
 };

@@ -123,6 +123,9 @@ GW_API int gw_close(gw_comm *comm);
  * collectives and failures are its own: the death of a rank outside it does not matter to it. It
  * shares the pool, links, threads and counters of @p comm. Where an error names another rank, that
  * is its number in the whole job.
+ *
+ * A death or a timeout can fail the call on some members only. To the others, those have closed the
+ * group.
  */
 GW_API int gw_split(gw_comm *comm, int colour, int key, gw_comm **group);
 
