@@ -102,10 +102,11 @@ static void print_conclusion(const json_t *summary)
 {
     putchar('\n');
     if (fact_is_known(summary, "suspect"))
-        printf("Every link that failed ends at rank %lld: look at its host, NIC and cable first.\n",
+        printf("Every %s ends at rank %lld: look at its host, NIC and cable first.\n",
+               fact_integer(summary, "failures") > 0 ? "link that failed" : "slow link",
                fact_integer(summary, "suspect"));
     if (fact_integer(summary, "slow") > 0)
-        puts("A slow link has under half the median of its driver. Only --min-gbps fails it.");
+        puts("A slow link has under half the rate of the faster ones. Only --min-gbps fails it.");
     if (json_is_true(json_object_get(summary, "passed")))
         puts("PASSED");
     else

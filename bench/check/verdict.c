@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Of the median of the links that have the same driver. */
+/* Of the upper quartile of a driver's links. One bad NIC among three would set the median. */
 #define SLOW_SHARE 0.5
 
 static bool has(const json_t *record, const char *key, const char *text)
@@ -30,6 +30,7 @@ struct check_spread check_spread_of(const json_t *records, const char *test, con
         qsort(rates, spread.count, sizeof *rates, ascending);
         spread.least = rates[0];
         spread.median = rates[spread.count / 2];
+        spread.upper_quartile = rates[spread.count * 3 / 4];
         spread.most = rates[spread.count - 1];
     }
     free(rates);
@@ -88,10 +89,10 @@ static json_t *describe_pair(const json_t *by_rank, size_t from, size_t to)
 
 static void mark_slow(json_t *records, const char *driver)
 {
-    double median = check_spread_of(records, "pair", driver).median;
+    double usual = check_spread_of(records, "pair", driver).upper_quartile;
     FACT_EACH (record, records)
         if (has(record, "driver", driver) && has(record, "verdict", "ok") &&
-            fact_number(record, "gbps") < SLOW_SHARE * median)
+            fact_number(record, "gbps") < SLOW_SHARE * usual)
             json_object_set_new(record, "verdict", json_string("slow"));
 }
 
@@ -158,13 +159,18 @@ static bool is_failure(const json_t *record)
            !has(record, "verdict", "slow");
 }
 
-/* The one rank that is at an end of every failed link, if they do not all join the same two. */
-static json_t *find_suspect(const json_t *records)
+static bool is_slow(const json_t *record)
+{
+    return has(record, "verdict", "slow");
+}
+
+/* The one rank that is at an end of every such link, if they do not all join the same two. */
+static json_t *find_suspect(const json_t *records, bool (*is_such)(const json_t *))
 {
     long long ends[2] = {-1, -1};
     bool is_first = true;
     FACT_EACH (record, records) {
-        if (!has(record, "test", "pair") || !is_failure(record))
+        if (!has(record, "test", "pair") || !is_such(record))
             continue;
         long long these[2] = {fact_integer(record, "from"), fact_integer(record, "to")};
         for (int i = 0; i < 2; i++)
@@ -183,7 +189,7 @@ static json_t *summarise(const json_t *records, const json_t *by_rank,
     json_int_t failures = 0, slow = 0;
     FACT_EACH (record, records) {
         failures += is_failure(record);
-        slow += has(record, "verdict", "slow");
+        slow += is_slow(record);
     }
     json_t *hosts = json_object();
     size_t reports = 0;
@@ -193,7 +199,8 @@ static json_t *summarise(const json_t *records, const json_t *by_rank,
             json_object_set(hosts, fact_text(report, "host"), json_null());
     }
     /* A rank that reaches nobody cannot tell whether it or the whole network is at fault. */
-    json_t *suspect = reports > 1 ? find_suspect(records) : json_null();
+    json_t *suspect =
+        reports > 1 ? find_suspect(records, failures ? is_failure : is_slow) : json_null();
     json_int_t host_count = (json_int_t)json_object_size(hosts);
     json_decref(hosts);
     return json_pack("{ss ss sI sI sf sI sI so sb}", "test", "summary", "version", gw_version(),

@@ -16,7 +16,7 @@ void check_print(const json_t *records, const struct check_options *options);
 /* Gbit/s of the records of one test, and one driver unless that is NULL. */
 struct check_spread {
     size_t count;
-    double least, median, most;
+    double least, median, upper_quartile, most;
 };
 
 struct check_spread check_spread_of(const json_t *records, const char *test, const char *driver);

@@ -1,11 +1,11 @@
-foreach name : ['measure', 'pattern', 'counters']
+foreach name : ['measure', 'pattern', 'counters', 'verdict']
   test(
     'bench-' + name,
     executable(
       'test_' + name,
       'test_' + name + '.c',
       link_with: proto_lib,
-      dependencies: [bench_dep, cmocka_dep],
+      dependencies: [bench_dep, gradwire_dep, cmocka_dep],
     ),
     suite: 'bench',
   )
