@@ -38,11 +38,23 @@ static bool is_first_neighbour(const struct gw_control *control, int rank)
     return distance <= GW_OVERLAY_DEGREE || size - distance <= GW_OVERLAY_DEGREE;
 }
 
+static const char *address_text(const struct gw_control *control, int rank,
+                                char text[GW_ADDRESS_TEXT_MAX])
+{
+    union gw_address address = gw_meeting_address_of(&control->meeting, rank, &control->address);
+    return gw_address_text(&address, text);
+}
+
 static void find_missing(struct gw_control *control, int rank)
 {
     struct gw_member *member = &control->members[rank];
     if (is_first_neighbour(control, rank)) {
-        gw_member_accuse(control, rank, "died while the job was starting, or its address is wrong");
+        char text[GW_ADDRESS_TEXT_MAX];
+        gw_member_accuse(control, rank,
+                         "died while the job was starting, or something refuses rank %d at %s; see "
+                         "its output, check its GW_ADDRESS or GW_INTERFACE, or open a "
+                         "GW_PORT_RANGE in the firewall",
+                         control->comm->rank, address_text(control, rank, text));
         return;
     }
     member->standing = GW_MEMBER_MISSING;
@@ -89,7 +101,6 @@ static void give_up(struct gw_control *control, int rank)
 {
     const gw_comm *comm = control->comm;
     int trouble = control->members[rank].trouble;
-    union gw_address address = gw_meeting_address_of(&control->meeting, rank, &control->address);
     char text[GW_ADDRESS_TEXT_MAX];
     /* The fault is ours, so the other ranks must not be told that this one is dead. */
     if (trouble == -EMFILE || trouble == -ENFILE || trouble == -ENOMEM) {
@@ -100,7 +111,7 @@ static void give_up(struct gw_control *control, int rank)
     gw_member_accuse(control, rank,
                      "is dead: it did not answer rank %d at %s within %g s (%s); check its host "
                      "and firewall, or raise GW_PEER_TIMEOUT",
-                     comm->rank, gw_address_text(&address, text), gw_seconds(comm->peer_timeout),
+                     comm->rank, address_text(control, rank, text), gw_seconds(comm->peer_timeout),
                      trouble ? strerror(-trouble) : "no reply");
 }
 

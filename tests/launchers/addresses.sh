@@ -120,6 +120,15 @@ test_an_address_of_another_host_is_named() {
         GW_RANK=1 GW_SIZE=2 GW_RENDEZVOUS=198.18.9.1:7000
 }
 
+test_an_address_that_refuses_a_peer_is_named() {
+    start node1 GW_RANK=0 GW_SIZE=2 GW_RENDEZVOUS=198.18.0.1:7000 GW_ADDRESS=127.0.1.1 \
+        GW_PEER_TIMEOUT=1 "$PROBE"
+    mkdir guest
+    (cd guest && refused node2 'rank 0 .* refuses rank 1 at 127.0.1.1:[0-9]+; .*GW_ADDRESS' \
+        GW_RANK=1 GW_SIZE=2 GW_RENDEZVOUS=198.18.0.1:7000) || exit
+    ! wait "${started[0]}" || fail "rank 0 succeeded alone"
+}
+
 test_a_malformed_rendezvous_is_named() {
     local place
     for place in node1 node1: :7000 node1:0 node1:65536 node1:7x '[::1' '[::1]7000' node1:9-8; do
