@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -158,6 +159,14 @@ static int launch_own_program(const struct launch_options *options, int argc, ch
     return status;
 }
 
+/* A rank holds a few for each peer. The soft limit protects users of select(), which we are not. */
+static void allow_more_open_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 bool launch_self(const struct launch_options *options, int argc, char **argv, int *status)
 {
     if (options->ranks > 0 && !getenv(SELF_MARK)) {
@@ -165,6 +174,7 @@ bool launch_self(const struct launch_options *options, int argc, char **argv, in
         return true;
     }
     unsetenv(SELF_MARK);
+    allow_more_open_files();
     choose_driver(options);
     return false;
 }

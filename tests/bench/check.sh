@@ -43,4 +43,11 @@ test_the_minimum_decides_the_status() {
     has out '^FAILED: 6 '
 }
 
+# Hosts start with a soft limit of 1024, which a check of a few hundred ranks would pass.
+test_only_the_hard_limit_on_open_files_counts() {
+    expect 0 prlimit --nofile=20:512 "${quick[@]}" -n 6
+    expect 0 prlimit --nofile=20:512 "$GRADWIRE" run -n 1 -- bash -c 'ulimit -n'
+    same "$(<out)" 20
+}
+
 run_tests "$@"
