@@ -142,6 +142,7 @@ int spawn_ranks(const struct launch_options *options, char *const *argv, const s
     /* The network comes before the port, which must lie in the same namespace. */
     if (!make_key() || !dpdk_network_create(&plan.network, options->ranks) || !reserve_rendezvous())
         return CLI_FAILED;
+    unsetenv("GW_MEMBERS"); /* it describes a job on other hosts */
     cores_read(&plan.cores);
     int status = 0;
     for (int rank = 0; rank < options->ranks && status == 0; rank++)

@@ -50,4 +50,8 @@ test_only_the_hard_limit_on_open_files_counts() {
     same "$(<out)" 20
 }
 
+test_a_file_of_machines_does_not_apply_to_ranks_started_here() {
+    expect 0 env GW_MEMBERS=elsewhere.json "${quick[@]}" -n 2
+}
+
 run_tests "$@"
