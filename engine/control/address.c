@@ -2,11 +2,14 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <sodium.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "engine/core/cpus.h"
 #include "engine/core/error.h"
 #include "engine/core/system.h"
 
@@ -109,6 +112,31 @@ int gw_address_towards(const union gw_address *destination, union gw_address *so
     return error;
 }
 
+static bool may_bind_any(int family)
+{
+    char *line = gw_read_line("/proc/sys/net/ipv%d/ip_nonlocal_bind", family == AF_INET ? 4 : 6);
+    bool may = line && *line != '0';
+    free(line);
+    return may;
+}
+
+static bool is_on_an_interface(const union gw_address *address)
+{
+    struct ifaddrs *all;
+    if (gw_address_is_loopback(address) || getifaddrs(&all))
+        return true;
+    bool found = false;
+    for (const struct ifaddrs *at = all; at && !found; at = at->ifa_next) {
+        if (!at->ifa_addr || at->ifa_addr->sa_family != address->any.sa_family)
+            continue;
+        union gw_address own;
+        memcpy(&own, at->ifa_addr, gw_address_length(address));
+        found = gw_address_same_host(&own, address);
+    }
+    freeifaddrs(all);
+    return found;
+}
+
 bool gw_address_is_local(const union gw_address *address)
 {
     union gw_address any_port = *address;
@@ -118,7 +146,7 @@ bool gw_address_is_local(const union gw_address *address)
     /* Any other failure says nothing of the address, and shows again at its first use. */
     bool local = bound || (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT);
     gw_close_fd(fd);
-    return local;
+    return bound && may_bind_any(address->any.sa_family) ? is_on_an_interface(address) : local;
 }
 
 int gw_address_listen_locally(const union gw_address *address)

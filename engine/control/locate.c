@@ -19,10 +19,15 @@ static const char *setting(const struct gw_meeting *meeting, const char *name)
 
 static int take_named_address(const char *named, union gw_address *own)
 {
-    if (gw_address_parse(named, own) && !gw_address_is_wildcard(own))
-        return 0;
-    return gw_fail(-EINVAL, "GW_ADDRESS is \"%.100s\"; set it to an IP address of this host",
-                   named);
+    if (!gw_address_parse(named, own) || gw_address_is_wildcard(own))
+        return gw_fail(-EINVAL, "GW_ADDRESS is \"%.100s\"; set it to an IP address of this host",
+                       named);
+    if (!gw_address_is_local(own))
+        return gw_fail(-EADDRNOTAVAIL,
+                       "%.100s is not an address of this host; set GW_ADDRESS to one that `ip "
+                       "address` shows, or unset it",
+                       named);
+    return 0;
 }
 
 /* ---- With the host program's all-gather ---- */

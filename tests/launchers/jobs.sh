@@ -106,4 +106,15 @@ test_a_file_gives_each_rank_its_address() {
     refused node2 'GW_RANK is 3 and GW_SIZE is 3' GW_MEMBERS=members GW_RANK=3
 }
 
+# As hosts with floating addresses are set up. Then bind() no longer tells whose an address is.
+test_a_host_that_may_bind_any_address_knows_its_own() {
+    "$ON" node2 sysctl -qw net.ipv4.ip_nonlocal_bind=1 || skip "cannot set ip_nonlocal_bind"
+    trap '"$ON" node2 sysctl -qw net.ipv4.ip_nonlocal_bind=0' EXIT
+    printf '198.18.1.1\n198.18.1.2\n' >members
+    start node2 GW_MEMBERS=members GW_CONNECT_TIMEOUT=20 "$PROBE"
+    start node1 GW_MEMBERS=members GW_CONNECT_TIMEOUT=20 "$PROBE"
+    finish 2
+    refused node2 "is not an address of rank 0's host" GW_RANK=0 GW_SIZE=2 GW_RENDEZVOUS=node1:7000
+}
+
 run_tests "$@"
