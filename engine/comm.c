@@ -36,21 +36,6 @@ static int apply_to_process(const gw_config *settings)
     return 0;
 }
 
-static int find_place_in_job(gw_comm *comm)
-{
-    bool has_rank = *gw_config_text(comm->settings, "GW_RANK");
-    bool has_size = *gw_config_text(comm->settings, "GW_SIZE");
-    comm->rank = has_rank ? (int)gw_config_number(comm->settings, "GW_RANK") : 0;
-    comm->size = has_size ? (int)gw_config_number(comm->settings, "GW_SIZE") : 1;
-    if ((has_rank && !has_size) || (!has_rank && comm->size > 1))
-        return gw_fail(-EINVAL, "%s is not set; set both GW_RANK and GW_SIZE, or neither",
-                       has_rank ? "GW_SIZE" : "GW_RANK");
-    if (comm->rank >= comm->size)
-        return gw_fail(-EINVAL, "GW_RANK is %d and GW_SIZE is %d; number the ranks from 0 to %d",
-                       comm->rank, comm->size, comm->size - 1);
-    return 0;
-}
-
 static uint64_t duration(const gw_comm *comm, const char *name)
 {
     return gw_nanoseconds(gw_config_number(comm->settings, name));
@@ -59,8 +44,11 @@ static uint64_t duration(const gw_comm *comm, const char *name)
 static int configure(gw_comm *comm, const gw_config *config)
 {
     int error = gw_config_resolve(config, &comm->settings);
-    if (error || (error = apply_to_process(comm->settings)) ||
-        (error = gw_roster_apply(comm->settings)) || (error = find_place_in_job(comm)))
+    if (error || (error = apply_to_process(comm->settings)))
+        return error;
+    uint64_t deadline = gw_now() + duration(comm, "GW_CONNECT_TIMEOUT");
+    if ((error = gw_roster_apply(comm->settings, deadline)) ||
+        (error = gw_config_place(comm->settings, &comm->rank, &comm->size)))
         return error;
     comm->peer_timeout = duration(comm, "GW_PEER_TIMEOUT");
     comm->op_timeout = duration(comm, "GW_OP_TIMEOUT");

@@ -13,6 +13,7 @@ engine_sources = files(
   'core/farewell.c',
   'core/registry.c',
   'group.c',
+  'preview.c',
   'message/circle.c',
   'message/letter.c',
   'message/store.c',

@@ -4,7 +4,7 @@
 
 #include "bench/host/facts.h"
 
-/* Add "version", "kernels", "drivers", "codecs" and "settings". */
+/* Add "version", "kernels", "drivers", "job", "codecs" and "settings". */
 void facts_add_library(json_t *facts);
 
 /* Add "host", "cpu", "cores", "affinity", "cpu_quota" and the limits of this process. */

@@ -10,7 +10,8 @@
 static const char help[] =
     "Usage: gradwire info [--json] [--sysroot DIR]\n\n"
     "Show every setting, this host's CPUs, memory, NICs and RDMA ports, and whether each\n"
-    "driver can run here and if not the remedy. Nothing is sent, and no device is claimed.\n\n"
+    "driver can run and this rank could join its job, and if not the remedy. Nothing is sent\n"
+    "but look-ups of host names, and no device is claimed.\n\n"
     "      --json         Print one JSON object instead\n"
     "      --sysroot DIR  Describe the hardware in DIR/sys, DIR/proc and DIR/dev\n"
     "  -h, --help         Show this help\n";

@@ -13,6 +13,13 @@ static json_t *describe_driver(const char *name)
                      fact_from_text(ready || detail[0] ? detail : gw_last_error()));
 }
 
+static json_t *describe_job(void)
+{
+    char detail[1024];
+    bool ready = gw_job_check(NULL, detail, sizeof detail) == 0;
+    return json_pack("{sb so}", "ready", ready, "detail", fact_from_text(detail));
+}
+
 /* Has "error" if gw_open() would refuse the value. */
 static json_t *describe_setting(gw_config *scratch, const char *name)
 {
@@ -72,6 +79,7 @@ void facts_add_library(json_t *facts)
     json_object_set_new(facts, "version", json_string(gw_version()));
     json_object_set_new(facts, "kernels", describe_kernels());
     json_object_set_new(facts, "drivers", drivers);
+    json_object_set_new(facts, "job", describe_job());
     json_object_set_new(facts, "codecs", codecs);
     json_object_set_new(facts, "settings", settings);
 }

@@ -157,6 +157,13 @@ static void print_driver(const json_t *driver)
                *fact_text(driver, "detail") ? ": " : "", fact_text(driver, "detail"));
 }
 
+static void print_job(const json_t *job)
+{
+    puts("\nJob");
+    print_line("  %s: %s", json_is_true(json_object_get(job, "ready")) ? "ready" : "cannot start",
+               fact_text(job, "detail"));
+}
+
 static void print_warning(const json_t *warning)
 {
     print_line("  - %s", fact_text(warning, "text"));
@@ -182,5 +189,6 @@ void facts_print(const json_t *facts)
     print_section("PCI network devices", json_object_get(facts, "pci_nics"), print_nic);
     print_section("RDMA devices", json_object_get(facts, "rdma_devices"), print_rdma_device);
     print_section("Drivers", json_object_get(facts, "drivers"), print_driver);
+    print_job(json_object_get(facts, "job"));
     print_section("Warnings", json_object_get(facts, "warnings"), print_warning);
 }

@@ -223,9 +223,9 @@ int gw_address_resolve(const char *host, uint64_t deadline, const char *setting,
         gw_poll_until(NULL, 0, gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
     if (error)
         return gw_fail(-ETIMEDOUT,
-                       "the host \"%.100s\" of %s was not found within GW_CONNECT_TIMEOUT (%s); "
-                       "check the name, or use an address",
-                       host, setting, gai_strerror(error));
+                       "the host \"%.100s\" of %s was not found%s (%s); check the name, or use an "
+                       "address",
+                       host, setting, gw_how_long(deadline), gai_strerror(error));
     return 0;
 }
 

@@ -41,6 +41,12 @@ int gw_address_look_up(const char *host, union gw_address *address);
 /* Whether `host` says "this host only", unlike a name that merely resolves to loopback here. */
 bool gw_host_is_loopback(const char *host);
 
+/* For the error after a look-up. With a deadline of 0, a name is tried once. */
+static inline const char *gw_how_long(uint64_t deadline)
+{
+    return deadline ? " within GW_CONNECT_TIMEOUT" : "";
+}
+
 /* These set gw_last_error(). */
 
 /* A name that does not resolve is tried again until the deadline. It came from `setting`. */

@@ -15,7 +15,8 @@
 #include "engine/core/error.h"
 
 enum {
-    SECRET_MAX = 4096
+    SECRET_MAX = 4096,
+    KEY_PATH_MAX = PATH_MAX + 16,
 };
 
 static int unusable(const char *what, const char *path)
@@ -88,28 +89,57 @@ static int key_from_file(int fd, const char *path, struct gw_key *key)
     return 0;
 }
 
+static int find_key_file(char folder[PATH_MAX], char path[KEY_PATH_MAX])
+{
+    int error = find_config_folder(folder);
+    if (!error)
+        snprintf(path, KEY_PATH_MAX, "%s/gradwire/key", folder);
+    return error;
+}
+
+static int read_key_file(const char *path, struct gw_key *key)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return unusable("open the key file", path);
+    int error = key_from_file(fd, path, key);
+    close(fd);
+    return error;
+}
+
+static bool is_missing(const char *path)
+{
+    return stat(path, &(struct stat){0}) != 0 && errno == ENOENT;
+}
+
 static int load_key_file(struct gw_key *key)
 {
-    char folder[PATH_MAX], path[PATH_MAX + 16];
-    int error = find_config_folder(folder);
-    if (error)
-        return error;
-    snprintf(path, sizeof path, "%s/gradwire/key", folder);
-    int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-    int fd = open(path, flags);
-    if (fd < 0 && errno == ENOENT) {
+    char folder[PATH_MAX], path[KEY_PATH_MAX];
+    int error = find_key_file(folder, path);
+    if (!error && is_missing(path)) {
         char own_folder[sizeof path];
         snprintf(own_folder, sizeof own_folder, "%s/gradwire", folder);
         mkdir(folder, 0700);
         mkdir(own_folder, 0700);
-        if ((error = create_key_file(path)))
-            return error;
-        fd = open(path, flags);
+        error = create_key_file(path);
     }
-    if (fd < 0)
-        return unusable("open the key file", path);
-    error = key_from_file(fd, path, key);
-    close(fd);
+    return error ? error : read_key_file(path, key);
+}
+
+int gw_key_describe(const gw_config *settings, char *source, size_t capacity)
+{
+    snprintf(source, capacity, "GW_KEY");
+    if (*gw_config_text(settings, "GW_KEY"))
+        return 0;
+    char folder[PATH_MAX], path[KEY_PATH_MAX];
+    int error = find_key_file(folder, path);
+    if (error)
+        return error;
+    bool missing = is_missing(path);
+    snprintf(source, capacity, "%.300s%s", path, missing ? ", which the first job makes" : "");
+    struct gw_key key;
+    error = missing ? 0 : read_key_file(path, &key);
+    sodium_memzero(&key, sizeof key);
     return error;
 }
 

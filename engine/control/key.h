@@ -12,5 +12,7 @@
 
 /* From GW_KEY or the user's key file, which is made on first use; and from GW_JOB. */
 int gw_key_load(const gw_config *settings, struct gw_key *key);
+/* Say where the key would come from, and check a file that exists. Makes none. */
+int gw_key_describe(const gw_config *settings, char *source, size_t capacity);
 
 #endif

@@ -78,8 +78,8 @@ static int find_rank(gw_config *settings, const struct gw_roster *roster, uint64
     if (unknown)
         return gw_fail(-ETIMEDOUT,
                        "this host is not in GW_MEMBERS, unless it is \"%.100s\", which was not "
-                       "found within GW_CONNECT_TIMEOUT; check the names, or use addresses",
-                       unknown);
+                       "found%s; check the names, or use addresses",
+                       unknown, gw_how_long(deadline));
     return gw_fail(-EADDRNOTAVAIL,
                    "this host is not in GW_MEMBERS; list an address that `ip address` shows here");
 }
@@ -119,12 +119,11 @@ static int settle_rendezvous(gw_config *settings, const struct gw_roster *roster
     return gw_config_set(settings, "GW_RENDEZVOUS", place);
 }
 
-int gw_roster_apply(gw_config *settings)
+int gw_roster_apply(gw_config *settings, uint64_t deadline)
 {
     /* GW_SIZE=1 asks for a job of one, whatever else the environment holds. */
     if (!has(settings, "GW_MEMBERS") || gw_config_number(settings, "GW_SIZE") == 1)
         return 0;
-    uint64_t deadline = gw_now() + gw_nanoseconds(gw_config_number(settings, "GW_CONNECT_TIMEOUT"));
     struct gw_roster roster;
     int error = gw_roster_read(gw_config_text(settings, "GW_MEMBERS"), &roster);
     if (!error)

@@ -23,6 +23,6 @@ struct gw_roster {
 int gw_roster_read(const char *path, struct gw_roster *roster);
 
 /* Fill in what resolved settings lack of size, rank, rendezvous and address from GW_MEMBERS. */
-int gw_roster_apply(gw_config *settings);
+int gw_roster_apply(gw_config *settings, uint64_t deadline);
 
 #endif

@@ -207,6 +207,21 @@ bool gw_config_is(const gw_config *config, const char *name, const char *value)
     return strcmp(gw_config_text(config, name), value) == 0;
 }
 
+int gw_config_place(const gw_config *config, int *rank, int *size)
+{
+    bool has_rank = *gw_config_text(config, "GW_RANK");
+    bool has_size = *gw_config_text(config, "GW_SIZE");
+    *rank = has_rank ? (int)gw_config_number(config, "GW_RANK") : 0;
+    *size = has_size ? (int)gw_config_number(config, "GW_SIZE") : 1;
+    if ((has_rank && !has_size) || (!has_rank && *size > 1))
+        return gw_fail(-EINVAL, "%s is not set; set both GW_RANK and GW_SIZE, or neither",
+                       has_rank ? "GW_SIZE" : "GW_RANK");
+    if (*rank >= *size)
+        return gw_fail(-EINVAL, "GW_RANK is %d and GW_SIZE is %d; number the ranks from 0 to %d",
+                       *rank, *size, *size - 1);
+    return 0;
+}
+
 const char *gw_setting_name(size_t index)
 {
     return index < gw_setting_count ? gw_settings[index].name : NULL;
@@ -232,13 +247,11 @@ static const char *keep_from_launcher(const gw_config *config, const char *name,
     return memcpy((char *)&kept + (said - (const char *)&launch), said, strlen(said) + 1);
 }
 
-const char *gw_setting_value(const gw_config *config, const char *name, const char **origin)
+const char *gw_config_peek(const gw_config *config, const char *name, const char **origin)
 {
     const struct gw_setting *setting = find(name);
     if (!setting)
         return NULL;
-    const char *unwanted;
-    origin = origin ? origin : &unwanted;
     const char *value = look_up(config, setting, origin);
     if (!*value)
         return keep_from_launcher(config, name, origin);

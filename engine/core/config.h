@@ -15,9 +15,14 @@ struct gw_config {
 /* Copy `config`, which may be NULL, with every setting looked up and checked. */
 int gw_config_resolve(const gw_config *config, gw_config **resolved);
 
+/* As gw_setting_value(), less what GW_MEMBERS adds. `origin` is not NULL. */
+const char *gw_config_peek(const gw_config *config, const char *name, const char **origin);
+
 /* These read a resolved config. */
 const char *gw_config_text(const gw_config *config, const char *name);
 double gw_config_number(const gw_config *config, const char *name);
 bool gw_config_is(const gw_config *config, const char *name, const char *value);
+/* Fails, with gw_last_error(), unless the two make sense together. */
+int gw_config_place(const gw_config *config, int *rank, int *size);
 
 #endif

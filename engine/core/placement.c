@@ -212,6 +212,16 @@ static int keep_named_cpus(struct gw_placement_request *request)
     return 0;
 }
 
+static bool names_cpus(const char *pin)
+{
+    return strcmp(pin, "off") != 0 && strcmp(pin, "auto") != 0;
+}
+
+int gw_placement_check(struct gw_placement_request request)
+{
+    return names_cpus(request.pin) ? keep_named_cpus(&request) : 0;
+}
+
 int gw_placement_open(const struct gw_placement_request *request, struct gw_placement **opened)
 {
     unsigned pollers = request->lanes + request->first_is_dedicated;
@@ -222,7 +232,7 @@ int gw_placement_open(const struct gw_placement_request *request, struct gw_plac
     for (; placement->pollers < pollers; placement->pollers++)
         placement->seats[placement->pollers] = (struct seat){.cpu_claim = -1, .time_claim = -1};
     bool off = strcmp(request->pin, "off") == 0;
-    placement->named = !off && strcmp(request->pin, "auto") != 0;
+    placement->named = names_cpus(request->pin);
     int error = placement->named ? keep_named_cpus(&placement->request) : 0;
     placement->cpus = error ? NULL : gw_cpus_describe(request->root, &placement->request.mask);
     if (!placement->cpus) {

@@ -23,6 +23,8 @@ struct gw_placement_request {
 
 /* 0 or -errno, with gw_last_error() set. */
 int gw_placement_open(const struct gw_placement_request *request, struct gw_placement **opened);
+/* Fails as gw_placement_open() would for a bad GW_PIN, and claims nothing. */
+int gw_placement_check(struct gw_placement_request request);
 void gw_placement_close(struct gw_placement *placement);
 
 /* Whether the quota is smaller than the number of pollers that have been placed under it. */

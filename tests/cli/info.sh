@@ -53,6 +53,30 @@ test_a_bad_setting_is_pointed_out() {
     has out 'ERROR: .*GW_LANES'
 }
 
+test_the_job_is_ready_or_says_why_not() {
+    expect 0 "$GRADWIRE" info --json
+    holds '.[0].job == {ready: true, detail: "a job of one rank"}'
+    expect 0 env GW_PIN=sideways "$GRADWIRE" info --json
+    holds '.[0].job | (.ready | not) and (.detail | startswith("GW_PIN is"))'
+
+    local rank=(env -u GW_KEY XDG_CONFIG_HOME="$PWD" GW_RANK=1 GW_SIZE=2)
+    expect 0 "${rank[@]}" "$GRADWIRE" info
+    has out '^  cannot start: GW_RENDEZVOUS is not set'
+    rank+=(GW_RENDEZVOUS=localhost:7000)
+    expect 0 "${rank[@]}" "$GRADWIRE" info
+    has out '^  ready: rank 1 of 2 at 127.0.0.1; .*/gradwire/key, which the first job makes$'
+    [[ ! -e gradwire ]] || fail "info made a key"
+    mkdir gradwire
+    echo open-sesame >gradwire/key
+    chmod 644 gradwire/key
+    expect 0 "${rank[@]}" "$GRADWIRE" info
+    has out '^  cannot start: .*chmod 600'
+    chmod 600 gradwire/key
+    expect 0 "${rank[@]}" "$GRADWIRE" info
+    has out '^  ready: .*/gradwire/key$'
+    lacks out sesame
+}
+
 test_the_operators_guide_names_real_settings() {
     expect 0 "$GRADWIRE" info
     local names name

@@ -106,6 +106,36 @@ test_a_file_gives_each_rank_its_address() {
     refused node2 'GW_RANK is 3 and GW_SIZE is 3' GW_MEMBERS=members GW_RANK=3
 }
 
+# describes HOST [NAME=VALUE...]
+describes() {
+    expect 0 "$ON" "$@" "$GRADWIRE" info
+}
+
+test_info_shows_what_a_file_gives() {
+    printf '198.18.1.3 7000\n198.18.1.1\n198.18.1.2\n' >members
+    describes node2 GW_MEMBERS=members
+    has out '^  GW_RANK=2 \(members\)$'
+    has out '^  GW_SIZE=3 \(members\)$'
+    has out '^  GW_ADDRESS=198.18.1.2 \(members\)$'
+    has out '^  GW_RENDEZVOUS=198.18.1.3:7000 \(members\)$'
+    describes node1 GW_MEMBERS=members GW_RANK=2
+    has out '^  GW_RANK=2 \(environment\)$'
+    has out '^  cannot start: GW_MEMBERS puts rank 2 on 198.18.1.2, which is not an address'
+}
+
+test_info_shows_where_a_rank_would_meet_or_why_not() {
+    local variables
+    read -ra variables <<<"$(step 70 0 1)"
+    describes node3 "${variables[@]}" GW_INTERFACE=ib
+    has out '^  ready: rank 1 of 2 at 198.18.1.3; meets at node2:2[0-9-]+ \(198.18.0.2\); .*GW_KEY$'
+    describes node3 "${variables[@]}" GW_INTERFACE=wl
+    has out '^  cannot start: GW_INTERFACE=wl leaves no interface'
+    describes node3 "${variables[@]}" GW_ADDRESS=198.18.0.1
+    has out '^  cannot start: 198.18.0.1 is not an address of this host'
+    describes node3 "${variables[@]}" GW_RENDEZVOUS=nowhere GW_CONNECT_TIMEOUT=1000
+    has out '^  cannot start: the host "nowhere" of GW_RENDEZVOUS was not found \('
+}
+
 # As hosts with floating addresses are set up. Then bind() no longer tells whose an address is.
 test_a_host_that_may_bind_any_address_knows_its_own() {
     "$ON" node2 sysctl -qw net.ipv4.ip_nonlocal_bind=1 || skip "cannot set ip_nonlocal_bind"

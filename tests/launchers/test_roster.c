@@ -120,7 +120,7 @@ static int apply(const char *text, const char *size, const char *place)
     setenv("GW_SIZE", size, 1);
     gw_config *settings;
     assert_int_equal(gw_config_resolve(NULL, &settings), 0);
-    int result = gw_roster_apply(settings);
+    int result = gw_roster_apply(settings, 0);
     if (result == 0) {
         assert_string_equal(gw_config_text(settings, "GW_RENDEZVOUS"), place);
         result = (int)gw_config_number(settings, "GW_SIZE");

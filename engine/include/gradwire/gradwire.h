@@ -369,6 +369,13 @@ GW_API const char *gw_driver_name(size_t index);
 GW_API int gw_driver_check(const gw_config *config, const char *driver, char *detail,
                            size_t capacity);
 
+/**
+ * Say whether this process could join its job, as far as that shows before the ranks meet. Host
+ * names are looked up once, and nothing else is sent. @p detail receives the rank, its address, the
+ * rendezvous and where the key is; or the remedy. @p config may be NULL.
+ */
+GW_API int gw_job_check(const gw_config *config, char *detail, size_t capacity);
+
 /** The name of the codec at @p index, or NULL past the last. */
 GW_API const char *gw_codec_name(size_t index);
 
@@ -384,9 +391,9 @@ GW_API const char *gw_setting_help(const char *name);
 /**
  * The value that gw_open() would use for a setting ("" if it has none), or NULL if there is no
  * such setting. A key is shown as "(hidden)". The value lasts until @p config or the environment
- * changes, or the calling thread ends. @p origin receives "config", "environment", "default", or
- * the launcher that gave the value: "torchrun", "mpirun", "pmi" or "srun". Both pointers may be
- * NULL. What GW_MEMBERS adds is known only inside gw_open().
+ * changes, or the calling thread ends. @p origin receives "config", "environment", "default",
+ * "members", or the launcher that gave the value: "torchrun", "mpirun", "pmi" or "srun". Both
+ * pointers may be NULL. For "members", the file of GW_MEMBERS is read and its names are looked up.
  */
 GW_API const char *gw_setting_value(const gw_config *config, const char *name, const char **origin);
 
