@@ -124,13 +124,29 @@ int gw_verbs_link_open(struct gw_queue *handle, const struct gw_link_config *con
     return 0;
 }
 
+/*
+ * On RoCE the kernel looks for a route and for the peer's MAC address here, and gives up after a
+ * second. ARP is often slower than that while a large job starts. The lane stands still meanwhile,
+ * so it waits that long for only one of several peers that it cannot reach.
+ */
+static int find_path(struct gw_verbs_link *link, struct ibv_qp_attr *attr)
+{
+    struct gw_verbs_queue *queue = link->queue;
+    uint64_t deadline = gw_now() + queue->device->config->peer_timeout / 2;
+    int error;
+    do
+        error = ibv_modify_qp(link->qp, attr,
+                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    while (error == ETIMEDOUT && !queue->lacks_path && gw_now() < deadline);
+    queue->lacks_path = error == ETIMEDOUT;
+    return error;
+}
+
 static int connect_qp(struct gw_verbs_link *link, struct ibv_qp_attr *attr, struct gw_reason *why)
 {
     const struct gw_verbs_device *device = link->queue->device;
-    int error = ibv_modify_qp(link->qp, attr,
-                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-    /* On RoCE the kernel has just looked for a route and for the peer's MAC address. */
+    int error = find_path(link, attr);
     if (error)
         return gw_explain(why, -error,
                           "%s port %u (%s) finds no path to %s (%s); check that the two can ping "

@@ -36,6 +36,7 @@ struct gw_verbs_queue {
     uint32_t idle_polls;
     uint64_t events_due;
     uint32_t inline_bytes; /* what to ask for; shrinks until the device agrees */
+    bool lacks_path;       /* the latest search for one failed */
     int vector;
     struct ibv_comp_channel *channel;
 };

@@ -140,6 +140,28 @@ static void a_dead_peer_is_reported_from_the_valid_fields(void **state)
     assert_int_equal(end->returned, 1);
 }
 
+static void a_roce_path_is_sought_again_for_a_bounded_time(void **state)
+{
+    (void)state;
+    sides[0].device_name = sides[1].device_name = "strict_roce0";
+    strict_host.arp_losses = 2;
+    struct end *end = host_connect(0);
+    end_send(end, 10, true);
+    end_settle(end);
+
+    /* Once one search has failed, the lane does not wait as long for each further peer. */
+    sides[0].config.peer_timeout = 400 * 1000 * 1000;
+    for (unsigned i = 1; i <= 2; i++) {
+        struct end *near = &sides[0].ends[i], *far = &sides[1].ends[i];
+        assert_int_equal(end_open(near, &why) | end_open(far, &why), 0);
+        struct gw_note hello = {.data = far->notes[0], .bytes = far->note_bytes[0]};
+        strict_host.arp_losses = 1000;
+        assert_int_equal(driver->hear(near->link, &hello, &why), -ETIMEDOUT);
+        assert_says(why.text, "finds no path to RoCE v2 192.0.2.1");
+        assert_in_range(1000 - strict_host.arp_losses, 1, i == 1 ? 41 : 1);
+    }
+}
+
 static void short_of_locked_memory_a_write_is_copied(void **state)
 {
     (void)state;
@@ -213,6 +235,7 @@ static int restore_host(void **state)
     host_close_sides(state);
     strict_host.old_kernel = false;
     strict_host.locked_max = 0;
+    strict_host.arp_losses = 0;
     return 0;
 }
 
@@ -226,6 +249,7 @@ int main(void)
         TEST(lanes_take_the_listed_ports_in_turn),
         TEST(frames_cross_between_any_two_ports),
         TEST(a_dead_peer_is_reported_from_the_valid_fields),
+        TEST(a_roce_path_is_sought_again_for_a_bounded_time),
         TEST(short_of_locked_memory_a_write_is_copied),
         TEST(an_exposed_region_is_not_pinned_again_for_sending),
         TEST(an_old_kernel_hides_only_whole_pages_of_the_program),

@@ -41,11 +41,13 @@ struct packet {
     uint8_t data[PIECE_BYTES];
 };
 
+/* Abstract names end at a network namespace. $STRICT_FABRIC is a folder for names that do not. */
 static socklen_t name_of(uint32_t qp_number, struct sockaddr_un *name)
 {
+    const char *folder = getenv("STRICT_FABRIC");
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length =
-        snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "gradwire-strict-%x", qp_number);
+    int length = snprintf(name->sun_path + !folder, sizeof name->sun_path - 1,
+                          "%.80s/gradwire-strict-%x", folder ? folder : "", qp_number);
     return offsetof(struct sockaddr_un, sun_path) + 1 + length;
 }
 

@@ -13,6 +13,7 @@ enum {
     TO_RTS = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
              IBV_QP_MAX_QP_RD_ATOMIC,
     FOR_EVER = 7,
+    ARP_WAIT_US = 5000,
 };
 
 static bool fits(const struct ibv_qp_cap *cap, const struct strict_model *model)
@@ -129,6 +130,12 @@ static bool change_state(struct strict_qp *qp, const struct ibv_qp_attr *attr, i
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
+    if (attr->qp_state == IBV_QPS_RTR && !strict_of(qp->context)->model->lid &&
+        strict_host.arp_losses > 0) {
+        strict_host.arp_losses--;
+        usleep(ARP_WAIT_US);
+        return ETIMEDOUT;
+    }
     struct strict_qp *own = (struct strict_qp *)qp;
     struct strict_context *context = strict_lock(qp->context);
     bool changed = change_state(own, attr, attr_mask);

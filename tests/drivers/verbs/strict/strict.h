@@ -16,6 +16,7 @@
 struct strict_host {
     const char *sysfs;     /* a folder with NAME/device/numa_node for any of the devices */
     bool old_kernel;       /* it does not copy pinned pages at a fork */
+    unsigned arp_losses;   /* so many of the next searches for a RoCE path time out */
     size_t locked_max;     /* 0 for no limit */
     atomic_size_t locked;  /* bytes, counted once for each registration */
     atomic_size_t written; /* bytes that RDMA writes have brought to this process */
