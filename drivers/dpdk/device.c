@@ -14,6 +14,14 @@ int gw_dpdk_fail(const struct gw_dpdk_port *port, const char *step, int error, c
                       gw_dpdk_take_error(error).text, remedy);
 }
 
+int gw_dpdk_refuse_running(const struct gw_dpdk_port *port, struct gw_reason *why)
+{
+    return gw_explain(why, -EBUSY,
+                      "the program has started the DPDK port %s; stop it before gw_open, or name "
+                      "another in GW_DPDK_PORT",
+                      port->name);
+}
+
 static const char *probe_remedy(const struct gw_dpdk_port *port)
 {
     switch (port->traits.kind) {
@@ -50,7 +58,6 @@ static int probe(struct gw_dpdk_port *port, struct gw_reason *why)
         if (error || !find_port(port->name, &port->id))
             return gw_dpdk_fail(port, "open", error ? error : -ENODEV, probe_remedy(port), why);
     }
-    port->attached = true;
     return 0;
 }
 

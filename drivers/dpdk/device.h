@@ -7,7 +7,7 @@
 /* Probe and configure the device, and give it pools unless it has them. */
 int gw_dpdk_attach(struct gw_dpdk_port *port, struct gw_reason *why);
 
-/* Undo that, as far as it got. The pools stay. */
+/* Undo that, unless the device may be one that the host program runs. The pools stay. */
 void gw_dpdk_detach(struct gw_dpdk_port *port);
 
 /* No burst may run during these. */
@@ -27,5 +27,8 @@ void gw_dpdk_drop_rules(struct gw_dpdk_port *port);
 /* Explain that a step failed, in DPDK's words if it logged any. Returns -ENODEV. */
 int gw_dpdk_fail(const struct gw_dpdk_port *port, const char *step, int error, const char *remedy,
                  struct gw_reason *why);
+
+/* Explain that the port is the host program's. Returns -EBUSY. */
+int gw_dpdk_refuse_running(const struct gw_dpdk_port *port, struct gw_reason *why);
 
 #endif

@@ -44,6 +44,8 @@ int gw_dpdk_isolate(struct gw_dpdk_port *port, struct gw_reason *why)
 {
     struct rte_flow_error error = {0};
     int result = rte_flow_isolate(port->id, 1, &error);
+    if (result == -EBUSY)
+        return gw_dpdk_refuse_running(port, why);
     return result ? refuse(port, result, &error, why) : 0;
 }
 

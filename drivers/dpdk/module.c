@@ -58,6 +58,8 @@ const char *gw_dpdk_advice(const struct gw_dpdk_device *device)
     if (gw_dpdk_is_memif(&device->port->traits))
         return "check that it runs, and that GW_DPDK_PORT names one memif socket on both ranks, "
                "with one role=server and one role=client";
+    if (!gw_dpdk_port_has_link(device->port))
+        return "the DPDK port has lost its link; check its cable and the switch";
     return "check that it runs, that the port is cabled to its network, and GW_DPDK_ADDRESS and "
            "GW_DPDK_GATEWAY on both ranks";
 }

@@ -81,18 +81,35 @@ static int check_group(const char *name, struct gw_reason *why)
     return 0;
 }
 
-int gw_dpdk_check_lock_limit(const char *name, uint64_t bytes, struct gw_reason *why)
+static int check_lockable(const char *name, uint64_t bytes, struct gw_reason *why)
 {
     struct rlimit limit;
     if (has_capability(CAP_IPC_LOCK) || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
-        limit.rlim_cur >= bytes || !strstr(read_link(name, "driver").text, "vfio") ||
-        needs_physical_addresses(name))
+        limit.rlim_cur >= bytes)
         return 0;
     return gw_explain(
         why, -ENOMEM,
         "%s needs at least %" PRIu64 " MiB of locked memory, and the limit is %" PRIu64
         " KiB; run `ulimit -l unlimited`, or raise memlock in /etc/security/limits.conf",
         name, bytes / MEBIBYTE, (uint64_t)limit.rlim_cur / 1024);
+}
+
+int gw_dpdk_check_lock_limit(const char *name, uint64_t bytes, struct gw_reason *why)
+{
+    bool pins_all =
+        strstr(read_link(name, "driver").text, "vfio") && !needs_physical_addresses(name);
+    return pins_all ? check_lockable(name, bytes, why) : 0;
+}
+
+/* Its queues are raw ones of the kernel's RDMA stack, which also pins the buffers. */
+static int check_bifurcated(const char *name, struct gw_reason *why)
+{
+    if (!has_capability(CAP_NET_RAW))
+        return gw_explain(why, -EPERM,
+                          "DPDK on %s needs CAP_NET_RAW; grant it, or set GW_DRIVER=verbs, which "
+                          "uses the same NIC without it",
+                          name);
+    return check_lockable(name, LOCKED_LEAST, why);
 }
 
 int gw_dpdk_check_pci(const char *name, struct gw_reason *why)
@@ -105,7 +122,7 @@ int gw_dpdk_check_pci(const char *name, struct gw_reason *why)
     /* Mellanox ports share the kernel's driver. All others must have been taken from it. */
     struct link_name driver = read_link(name, "driver");
     if (strstr(driver.text, "mlx"))
-        return 0;
+        return check_bifurcated(name, why);
     if (!strstr(driver.text, "vfio") && !strstr(driver.text, "uio"))
         return gw_explain(why, -ENODEV,
                           "the kernel driver of %s is %s; run `dpdk-devbind.py --bind=vfio-pci %s`",
@@ -113,7 +130,7 @@ int gw_dpdk_check_pci(const char *name, struct gw_reason *why)
     if (needs_physical_addresses(name))
         return check_physical(name, why);
     int error = check_group(name, why);
-    return error ? error : gw_dpdk_check_lock_limit(name, LOCKED_LEAST, why);
+    return error ? error : check_lockable(name, LOCKED_LEAST, why);
 }
 
 int gw_dpdk_lock_pci(const struct gw_device_config *config, const char *name, int *fd,

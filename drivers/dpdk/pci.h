@@ -7,7 +7,7 @@
 /* Its kernel driver, huge pages and the user's rights. Starts nothing and claims nothing. */
 int gw_dpdk_check_pci(const char *name, struct gw_reason *why);
 
-/* Fails if the device's memory counts against ulimit -l, and that is below `bytes`. */
+/* Fails if all of EAL's memory is pinned for the device, and ulimit -l is below `bytes`. */
 int gw_dpdk_check_lock_limit(const char *name, uint64_t bytes, struct gw_reason *why);
 
 /*

@@ -130,13 +130,10 @@ static int configure(struct gw_dpdk_port *port, const struct rte_eth_dev_info *i
         conf = plan_nic(port, info);
     uint16_t pairs = (uint16_t)port->pair_count;
     int error = rte_eth_dev_configure(port->id, pairs, pairs, &conf);
-    if (error == -EBUSY) {
-        port->attached = false; /* it is not ours to close */
-        return gw_explain(why, -EBUSY,
-                          "the program has started the DPDK port %s; stop it before gw_open, or "
-                          "name another in GW_DPDK_PORT",
-                          port->name);
-    }
+    if (error == -EBUSY)
+        return gw_dpdk_refuse_running(port, why);
+    /* Only now is it known to be stopped, and so ours to close. */
+    port->attached = true;
     if (error)
         return gw_dpdk_fail(port, "configure", error,
                             "try a smaller GW_DATAGRAM_MTU or GW_LANES, or GW_DPDK_OFFLOAD=none",

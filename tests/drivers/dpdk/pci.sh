@@ -71,4 +71,10 @@ test_a_port_that_another_process_has_is_named() {
     has err 'no other process uses it'
 }
 
+test_a_port_without_a_link_is_named() {
+    GW_DRIVER=dpdk GW_DPDK_PORT=0000:00:0E.0 GW_DPDK_ADDRESS=198.18.0.9/24 GW_CONNECT_TIMEOUT=1 \
+        expect 1 "$GRADWIRE" bench barrier -i 1
+    has err '0000:00:0e.0 has no link after 1 s; check its cable'
+}
+
 run_tests "$@"

@@ -69,6 +69,38 @@ test_a_port_without_a_link_is_named() {
     has err 'has no link after 1 s; check its cable'
 }
 
+test_a_link_that_fails_later_is_named() {
+    GW_PEER_TIMEOUT=1 job 1 steering,link=brief steering,link=brief
+    has err 'the DPDK port has lost its link; check its cable'
+}
+
+# The fake aborts if such a port is closed.
+test_a_port_that_the_program_runs_is_left_alone() {
+    local model
+    for model in steering bifurcated; do
+        GW_DRIVER=dpdk GW_DPDK_PORT=net_strict0,iface=rank0,model=$model,owner=program \
+            GW_DPDK_ADDRESS=198.18.0.1/24 expect 1 "$GRADWIRE" bench barrier -i 1
+        has err 'the program has started the DPDK port'
+    done
+}
+
+# info_on_mlx5 WRAPPER...: in a sysfs whose only PCI device is one. Nothing opens it.
+info_on_mlx5() {
+    # shellcheck disable=SC2016 # for the inner shell
+    GW_DPDK_PORT=3b:00.0 GW_DPDK_ADDRESS=198.18.0.1/24 expect 0 unshare --mount sh -ec '
+        mount -t tmpfs none /sys/bus
+        device=/sys/bus/pci/devices/0000:3b:00.0
+        mkdir -p $device && ln -s pci $device/subsystem && ln -s mlx5_core $device/driver
+        exec "$@"' sh "$@" "$GRADWIRE" info --json
+}
+
+test_the_rights_that_mlx5_needs_are_named() {
+    info_on_mlx5 setpriv --bounding-set -net_raw --inh-caps -all
+    has out 'needs CAP_NET_RAW'
+    info_on_mlx5 prlimit --memlock=65536 setpriv --bounding-set -ipc_lock --inh-caps -all
+    has out '3b:00.0 needs at least 16 MiB of locked memory'
+}
+
 # The kernel drops a packet with a wrong checksum, so this checks the fake's sums as well.
 test_the_kernel_accepts_offloaded_checksums() {
     cat >rank <<'RANK'

@@ -8,7 +8,8 @@
 
 #include <cmocka.h>
 
-#define FIRST "GW_DPDK_PORT=0000:00:10.0", "GW_DPDK_ADDRESS=198.18.0.1/24"
+/* As lspci spells them. EAL probes the first when it starts, and the second later. */
+#define FIRST "GW_DPDK_PORT=00:10.0", "GW_DPDK_ADDRESS=198.18.0.1/24"
 #define SECOND "GW_DPDK_PORT=00:11.0", "GW_DPDK_ADDRESS=198.18.0.2/24"
 
 static const struct gw_driver *dpdk;

@@ -1,7 +1,8 @@
 #!/bin/bash
 # Usage: vfio.sh iommu|physical NICS SECONDS COMMAND...
 # Runs COMMAND in a guest that has huge pages and that many virtio NICs on one hub. They are bound
-# to vfio-pci and listed in $PORTS, from 0000:00:10.0 on. The NIC 0000:00:0f.0 stays the kernel's.
+# to vfio-pci and listed in $PORTS, from 0000:00:10.0 on. The NIC 0000:00:0f.0 stays the kernel's,
+# and 0000:00:0e.0 is bound but has no link.
 # With `physical` there is no IOMMU and they are bound to uio, so DMA goes by physical addresses.
 set -euo pipefail
 
@@ -12,12 +13,18 @@ if [[ $1 != --inside ]]; then
         options+=(--qemu -device --qemu 'intel-iommu,intremap=on,caching-mode=on')
         nic+=,iommu_platform=on
     fi
-    for ((slot = 15; slot < 16 + $2; slot++)); do
+    for ((slot = 14; slot < 16 + $2; slot++)); do
         options+=(--qemu -netdev --qemu "hubport,id=port$slot,hubid=0" --qemu -device --qemu
-            "virtio-net-pci,netdev=port$slot,addr=$(printf %x $slot),host_mtu=9000,$nic")
+            "virtio-net-pci,id=nic$slot,netdev=port$slot,addr=$(printf %x $slot),host_mtu=9000,$nic")
     done
-    exec "$(dirname "$0")/../../../scripts/vm" "${options[@]}" -- \
+    monitor=$(mktemp -d)
+    trap 'rm -rf "$monitor"' EXIT
+    echo 'set_link nic14 off' >"$monitor/io.in"
+    touch "$monitor/io.out"
+    "$(dirname "$0")/../../../scripts/vm" "${options[@]}" \
+        --qemu -monitor --qemu "pipe:$monitor/io" -- \
         env "GRADWIRE=${GRADWIRE:-}" "$0" --inside "$@"
+    exit
 fi
 mode=$2 count=$3
 shift 4
@@ -26,13 +33,13 @@ shift 4
 [[ $mode == iommu ]] && modules=(vfio-pci vfio_iommu_type1) || modules=(uio_pci_generic)
 modprobe -C /dev/null -a "${modules[@]}"
 export PORTS=
-for ((slot = 16; slot < 16 + count; slot++)); do
-    port=$(printf 0000:00:%x.0 $slot)
+for slot in 14 $(seq 16 $((15 + count))); do
+    port=$(printf 0000:00:%02x.0 "$slot")
     device=/sys/bus/pci/devices/$port
     [[ ! -e $device/driver ]] || echo "$port" >"$device/driver/unbind"
     echo "${modules[0]}" >"$device/driver_override"
     echo "$port" >/sys/bus/pci/drivers_probe
-    PORTS+="$port "
+    ((slot == 14)) || PORTS+="$port "
 done
 echo $((count * 32)) >/proc/sys/vm/nr_hugepages
 

@@ -13,7 +13,7 @@ enum {
 static struct strict_port *stopped_port(uint16_t id)
 {
     struct strict_port *port = strict_port(id);
-    REQUIRE(!port->started, "the port must be stopped for this call");
+    REQUIRE(!port->started && !port->runs_for_program, "the port must be stopped for this call");
     return port;
 }
 
@@ -54,6 +54,8 @@ int rte_eth_dev_socket_id(uint16_t port_id)
 int rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx_queue,
                           const struct rte_eth_conf *eth_conf)
 {
+    if (strict_port(port_id)->runs_for_program)
+        return -EBUSY;
     struct strict_port *port = stopped_port(port_id);
     const struct strict_model *model = port->model;
     REQUIRE(nb_rx_queue <= model->queues && nb_tx_queue <= model->queues,
@@ -178,8 +180,10 @@ int rte_eth_dev_close(uint16_t port_id)
 
 int rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
 {
-    const struct strict_port *port = strict_port(port_id);
+    struct strict_port *port = strict_port(port_id);
     *link = (struct rte_eth_link){.link_status = port->started && gw_now() >= port->link_time};
+    if (link->link_status && port->link_is_brief)
+        port->link_time = GW_NEVER;
     return 0;
 }
 

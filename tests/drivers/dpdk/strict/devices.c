@@ -122,9 +122,11 @@ int rte_dev_probe(const char *devargs)
     char model[16];
     char interface[IF_NAMESIZE];
     char link[8];
+    char owner[8];
     gw_dpdk_argument(devargs, "model", model, sizeof model);
     gw_dpdk_argument(devargs, "iface", interface, sizeof interface);
     gw_dpdk_argument(devargs, "link", link, sizeof link);
+    gw_dpdk_argument(devargs, "owner", owner, sizeof owner);
     unsigned id = 0;
     while (id < STRICT_PORTS && ports[id])
         id++;
@@ -140,6 +142,8 @@ int rte_dev_probe(const char *devargs)
     port->seed = port->interface = if_nametoindex(interface);
     port->mac = mac;
     port->unplugged = strcmp(link, "down") == 0;
+    port->link_is_brief = strcmp(link, "brief") == 0;
+    port->runs_for_program = strcmp(owner, "program") == 0;
     pthread_mutex_init(&port->lock, NULL);
     ports[id] = port;
     return 0;

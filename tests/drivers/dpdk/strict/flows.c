@@ -19,6 +19,8 @@ int rte_flow_isolate(uint16_t port_id, int set, struct rte_flow_error *error)
     struct strict_port *port = strict_port(port_id);
     if (!port->model->bifurcated)
         return refuse(error, ENOTSUP, "no isolated mode");
+    if (port->runs_for_program)
+        return refuse(error, EBUSY, "the port is running");
     REQUIRE(port->rx_count == 0, "a port must be isolated before it is configured");
     port->isolated = set;
     return 0;

@@ -56,7 +56,8 @@ static bool send_frames(struct strict_port *port, uint8_t *frame)
             pthread_mutex_unlock(&port->lock);
             if (bytes == 0)
                 break;
-            send(port->wire, frame, bytes, MSG_DONTWAIT);
+            if (!port->link_is_brief)
+                send(port->wire, frame, bytes, MSG_DONTWAIT);
             moved = true;
         }
     }

@@ -1,7 +1,9 @@
 /*
  * A fake ethdev that is as unforgiving as NICs are, and aborts on any breach of ethdev's rules.
  *
- *   GW_DPDK_PORT=net_strict0,iface=VETH,model=NAME[,link=down]
+ *   GW_DPDK_PORT=net_strict0,iface=VETH,model=NAME[,link=down|brief][,owner=program]
+ *
+ * A brief link is lost once it has been seen. The program that owns a port has started it.
  *
  * Debian ships no headers for writing a DPDK driver. So this defines the ethdev and flow calls
  * itself, and is linked with the dpdk module's own objects into a second module. EAL, pools, mbufs
@@ -67,7 +69,7 @@ struct strict_port {
     char name[RTE_ETH_NAME_MAX_LEN];
     unsigned interface;
     struct rte_ether_addr mac;
-    bool unplugged, isolated, started, closed;
+    bool unplugged, link_is_brief, runs_for_program, isolated, started, closed;
     uint64_t link_time;
     uint16_t rx_count, tx_count, mtu;
     struct rte_eth_conf conf;
