@@ -57,7 +57,8 @@ struct gw_tcp_outbox {
     size_t used;
     bool blocked; /* until epoll says that the socket has room */
     bool refused; /* the engine has a frame that did not fit */
-    uint64_t bytes_written, bytes_confirmed;
+    bool growing; /* the latest frame is a full one, and no flush has seen it */
+    uint64_t bytes_accepted, bytes_written, bytes_confirmed;
     struct iovec pieces[GW_TCP_PIECES_MAX];
     void *loans[GW_TCP_PIECES_MAX];
     uint8_t bytes[GW_TCP_OUTBOX_BYTES]; /* heads and copied payloads */
@@ -106,6 +107,7 @@ struct gw_tcp_queue {
     struct gw_tcp_link *links;
     struct gw_tcp_link *busy; /* those whose outbox is not empty */
     uint64_t next_tick;       /* GW_NEVER while no link is watched */
+    bool is_turning;          /* it was polled since the last flush, so more turns will follow */
     unsigned blind_polls;     /* how many more may leave the epoll set alone */
 
     int listener;

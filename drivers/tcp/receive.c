@@ -104,7 +104,8 @@ static ssize_t read_some(struct gw_tcp_link *link, size_t *room)
 {
     struct gw_tcp_inbox *in = &link->in;
     if (!in->buffer) {
-        *room = sizeof in->bytes - in->used;
+        bool after_full_frame = in->head.bytes == GW_PAYLOAD_MAX && in->used < sizeof in->head;
+        *room = after_full_frame ? LOOKAHEAD_BYTES : sizeof in->bytes - in->used;
         return recv(link->fd, in->bytes + in->used, *room, 0);
     }
     struct iovec parts[2] = {{in->buffer->data + in->filled, in->head.bytes - in->filled},

@@ -5,6 +5,10 @@
 
 #include "drivers/tcp/link.h"
 
+enum {
+    GATHER_BYTES = 256 * 1024
+};
+
 static void add_piece(struct gw_tcp_outbox *out, const void *start, size_t bytes, void *loan)
 {
     out->pieces[out->count] = (struct iovec){(void *)start, bytes};
@@ -41,6 +45,8 @@ int gw_tcp_send(struct gw_link *handle, const struct gw_tx *frame)
         add_piece(out, frame->payload, frame->bytes, frame->loan);
     else if (copied > 0)
         add_copy(out, frame->payload, copied);
+    out->bytes_accepted += sizeof head + frame->bytes;
+    out->growing = frame->bytes == GW_PAYLOAD_MAX;
     if (!link->is_busy) {
         link->is_busy = true;
         link->next_busy = link->queue->busy;
@@ -95,15 +101,24 @@ static void start_again(struct gw_tcp_link **place)
     *place = link->next_busy;
 }
 
+/* Shards come one a turn, and the kernel takes several for little more than the cost of one. */
+static bool expects_more(const struct gw_tcp_link *link)
+{
+    const struct gw_tcp_outbox *out = &link->out;
+    return out->growing && link->queue->is_turning &&
+           out->bytes_accepted - out->bytes_written < GATHER_BYTES;
+}
+
 bool gw_tcp_flush(struct gw_queue *handle)
 {
+    struct gw_tcp_queue *queue = (struct gw_tcp_queue *)handle;
     bool waiting = false;
-    for (struct gw_tcp_link **place = &((struct gw_tcp_queue *)handle)->busy, *link;
-         (link = *place);) {
-        const struct gw_tcp_outbox *out = &link->out;
+    for (struct gw_tcp_link **place = &queue->busy, *link; (link = *place);) {
+        struct gw_tcp_outbox *out = &link->out;
         if (link->state == GW_TCP_OPEN && out->written < out->count) {
-            if (!out->blocked)
+            if (!out->blocked && !expects_more(link))
                 write_out(link);
+            out->growing = false;
             waiting |= out->written < out->count;
         }
         /* Of returned loans and new room, the engine must hear in a poll. */
@@ -112,6 +127,7 @@ bool gw_tcp_flush(struct gw_queue *handle)
         else
             place = &link->next_busy;
     }
+    queue->is_turning = false;
     return waiting;
 }
 

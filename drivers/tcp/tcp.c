@@ -57,6 +57,7 @@ static bool serve_sockets(struct gw_tcp_queue *queue)
 static bool tcp_poll(struct gw_queue *handle)
 {
     struct gw_tcp_queue *queue = (struct gw_tcp_queue *)handle;
+    queue->is_turning = true;
     bool worked = gw_tcp_retire(queue);
     worked |= serve_sockets(queue);
     if (queue->has_callers)
@@ -69,6 +70,8 @@ static bool tcp_poll(struct gw_queue *handle)
 static bool tcp_arm(struct gw_queue *handle, struct gw_sleep *sleep)
 {
     struct gw_tcp_queue *queue = (struct gw_tcp_queue *)handle;
+    queue->is_turning = false;
+    gw_tcp_flush(handle);
     *sleep = (struct gw_sleep){.fd = queue->events, .deadline = queue->next_tick};
     queue->blind_polls = 0;
     return !queue->has_callers && !gw_tcp_can_retire(queue);

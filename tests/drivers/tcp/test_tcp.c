@@ -115,6 +115,45 @@ static void a_stream_may_be_cut_anywhere(void **state)
     end_close(&end);
 }
 
+/* Returns how many bytes this turn gives the kernel. */
+static uint64_t turn_with(struct end *end, uint32_t bytes, bool polls)
+{
+    static const uint8_t zeros[GW_PAYLOAD_MAX];
+    const struct gw_tcp_outbox *out = &link_of(end)->out;
+    uint64_t before = out->bytes_written;
+    if (polls)
+        gw_tcp_driver.poll(end->queue);
+    if (bytes > 0) {
+        struct gw_tx frame = {.header = zeros, .payload = zeros, .bytes = bytes, .loan = end};
+        assert_int_equal(gw_tcp_driver.send(end->link, &frame), 0);
+        end->loans++;
+    }
+    bool waiting = gw_tcp_driver.flush(end->queue);
+    assert_int_equal(waiting, out->written < out->count);
+    return out->bytes_written - before;
+}
+
+static void full_frames_gather_only_while_more_follow(void **state)
+{
+    (void)state;
+    for (unsigned ending = 0; ending < 5; ending++) {
+        struct end ends[2] = {0}, *end = &ends[0];
+        ends_open(ends, NO_TIMEOUT);
+        ends_exchange(ends, 1);
+        uint64_t before = link_of(end)->out.bytes_written;
+        for (unsigned i = 0; i < (ending == 0 ? 3 : 1); i++)
+            assert_int_equal(turn_with(end, GW_PAYLOAD_MAX, true), 0);
+        /* A fourth, none, a short one, a caller that may not come back, or sleep. */
+        const uint32_t bytes[] = {GW_PAYLOAD_MAX, 0, 5000, GW_PAYLOAD_MAX};
+        if (ending < 4)
+            turn_with(end, bytes[ending], ending != 3);
+        else
+            gw_tcp_driver.arm(end->queue, &(struct gw_sleep){0});
+        assert_true(link_of(end)->out.bytes_written > before);
+        ends_close(ends);
+    }
+}
+
 static void an_idle_link_sets_no_timer(void **state)
 {
     (void)state;
@@ -360,6 +399,7 @@ int main(void)
         cmocka_unit_test(frames_of_all_lengths_arrive),
         cmocka_unit_test(short_writes_lose_nothing),
         cmocka_unit_test(a_stream_may_be_cut_anywhere),
+        cmocka_unit_test(full_frames_gather_only_while_more_follow),
         cmocka_unit_test(an_idle_link_sets_no_timer),
         cmocka_unit_test(both_families_work),
         cmocka_unit_test(the_listener_keeps_to_the_port_range),
