@@ -263,7 +263,10 @@ static int link_open(struct gw_queue *opaque, const struct gw_link_config *confi
     return gw_datagram_link_open(&queue->base, config, &address, sizeof(struct link), link, why);
 }
 
-/* With an address of its own the driver may be on another network than the control connection. */
+/*
+ * The peer's own address is not known yet. With one of its own the driver may be on another network
+ * than the control connection, unless that address is on the loopback, as on a routed host.
+ */
 static struct gw_device_name describe(const struct gw_link *opaque)
 {
     const struct gw_datagram_link *link = (const struct gw_datagram_link *)opaque;
@@ -271,7 +274,8 @@ static struct gw_device_name describe(const struct gw_link *opaque)
     bool follows_control = gw_udp_is_wildcard(&((const struct queue *)link->queue)->device->bound);
     union gw_udp_address local;
     gw_udp_import(&link->mine.address, AF_INET6, 0, &local);
-    return gw_interface_between(&local.any, follows_control ? peer : NULL);
+    struct gw_device_name name = gw_interface_between(&local.any, follows_control ? peer : NULL);
+    return strcmp(name.text, "lo") == 0 ? gw_interface_between(&local.any, peer) : name;
 }
 
 /* ---- Queues and devices ---- */

@@ -44,6 +44,17 @@ test_more_ranks_get_a_bridge_in_a_private_namespace() {
     holds '.[0] | map(select(.master == "bridge").link) | sort == ["rank0", "rank1", "rank2"]'
 }
 
+test_shm_beside_dpdk_carries_a_job_on_one_host() {
+    need_a_namespace
+    [[ -e $(dirname "$GRADWIRE")/gradwire-dpdk.so ]] || skip "the dpdk driver was not built"
+    local ranks
+    for ranks in 2 3; do
+        expect 0 "$GRADWIRE" run -n $ranks --driver shm,dpdk -- \
+            "$GRADWIRE" bench allreduce -s 8,1M -i 2 -w 1 --json
+        holds 'all(.wrong == 0 and .driver == "shm")'
+    done
+}
+
 test_a_user_who_is_not_root_stays_that_user() {
     local as_user=()
     ((EUID != 0)) || as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)

@@ -27,6 +27,13 @@ need_dpdk() {
 # The hosts have no RDMA of their own, whatever the real one has.
 export GW_VERBS_DEVICE=absent
 
+with_strict_verbs() {
+    local folder
+    folder=$(dirname "$GRADWIRE")/tests/drivers/verbs/strict
+    need "the verbs driver" test -e "$folder/gradwire-verbs.so"
+    export GW_MODULE_DIR=$folder GW_VERBS_DEVICE=strict_roce0 STRICT_FABRIC=$HOSTS
+}
+
 # across STATUS RANKS DRIVER SUBCOMMAND...
 across() {
     expect "$1" "$LAUNCH" run -n "$2" --driver "$3" -- "$GRADWIRE" "${@:4}"
@@ -78,6 +85,18 @@ test_auto_falls_back_to_tcp_and_says_so_once() {
     fi
 }
 
+test_auto_takes_verbs_and_names_the_rank_that_cannot() {
+    with_strict_verbs
+    across 0 4 auto "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0 and .driver == "verbs+shm" and .device == "strict_roce0:1+memory")'
+    lacks err .
+    VERBS_DEVICE_ON_3=absent across 0 4 auto "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0 and (.driver | split("+") | sort) == ["shm", "tcp", "verbs"])'
+    local warning='falling back to tcp .* rank 3 cannot use verbs: no RDMA port matches'
+    has err "rank 0: $warning"
+    same "$(grep -c "$warning" err)/$(wc -l <err)" 4/4
+}
+
 test_named_drivers_are_used_without_a_warning() {
     across 0 3 shm,tcp "${SMALL_BENCH[@]}"
     holds 'all(.wrong == 0 and .driver == "tcp+shm")'
@@ -108,6 +127,8 @@ test_the_device_is_that_of_the_route_and_not_of_the_address() {
         ADDRESS_ON_0=198.18.9.10 across 0 2 $driver "${SMALL_BENCH[@]}"
         holds 'all(.wrong == 0 and .device == "eth0")'
     done
+    UDP_ADDRESS_ON_0=198.18.9.10 across 0 2 udp "${SMALL_BENCH[@]}"
+    holds 'all(.wrong == 0 and .device == "eth0")'
 }
 
 # ---- Networks that are in the way ----
@@ -158,6 +179,11 @@ all_cases_conform_on_shm_and_tcp() {
 all_cases_conform_on_shm_and_tcp_over_ipv6() {
     need_ipv6
     FAMILY=6 conforms shm,tcp --max-ranks 17
+}
+
+all_cases_conform_on_shm_verbs_and_tcp() {
+    with_strict_verbs
+    VERBS_DEVICE_ON_3=absent conforms auto --max-ranks 17
 }
 
 all_cases_conform_on_shm_udp_and_dpdk() {

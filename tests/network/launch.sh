@@ -3,8 +3,7 @@
 # `$GRADWIRE run`, with the ranks spread over the hosts of hosts.sh.
 #
 #   FAMILY=6        the ranks meet and talk over IPv6
-#   ADDRESS_ON_N    GW_ADDRESS on host N
-#   DRIVER_ON_N     GW_DRIVER on host N; with dpdk, only one rank may be there
+#   NAME_ON_N       GW_NAME on host N, as in DRIVER_ON_3=dpdk; a host with dpdk takes only one rank
 set -euo pipefail
 
 # Even a job of two crosses the router and changes MTU, and one of three has shared memory too.
@@ -21,9 +20,9 @@ fi
 shift
 
 host=${PLACES[GW_RANK % ${#PLACES[@]}]}
-driver=DRIVER_ON_$host address=ADDRESS_ON_$host
-[[ -z ${!address-} ]] || export GW_ADDRESS=${!address}
-[[ -z ${!driver-} ]] || export GW_DRIVER=${!driver}
+for name in $(compgen -e); do
+    [[ $name != *_ON_$host ]] || export "GW_${name%_ON_*}=${!name}"
+done
 if [[ ${GW_DRIVER-} == *dpdk ]]; then
     network=198.18.$((host > 1 ? host : 1))
     export GW_DPDK_PORT=net_af_packet0,iface=eth$host

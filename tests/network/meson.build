@@ -3,6 +3,7 @@ network_runs = {
   'jobs': [],
   'shm-tcp': ['all_cases_conform_on_shm_and_tcp'],
   'shm-tcp-ipv6': ['all_cases_conform_on_shm_and_tcp_over_ipv6'],
+  'shm-verbs-tcp': ['all_cases_conform_on_shm_verbs_and_tcp'],
   'shm-udp-dpdk': ['all_cases_conform_on_shm_udp_and_dpdk'],
   'tcp-ipv6-loopback': ['all_cases_conform_on_the_ipv6_loopback'],
 }
@@ -14,7 +15,7 @@ foreach name, functions : network_runs
     env: {'GRADWIRE': gradwire_command.full_path(), 'CONFORMANCE': conformance.full_path()},
     depends: [gradwire_command, conformance, module_targets],
     suite: ['network', 'privileged', name == 'jobs' ? 'slow' : 'long'],
-    is_parallel: false,
+    is_parallel: name != 'jobs',
     timeout: 900,
   )
 endforeach
