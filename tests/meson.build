@@ -11,6 +11,7 @@ subdir('scripts')
 subdir('engine')
 subdir('support')
 subdir('conformance')
+subdir('drivers')
 subdir('drivers/datagram')
 subdir('network')
 if 'dpdk' in driver_modules

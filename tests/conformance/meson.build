@@ -36,7 +36,7 @@ conformance_runs = {
   'shm': {'args': [few_ranks, pace]},
   'shm-96-ranks': {'args': ['gossip_file_regular_96', pace], 'suites': ['slow']},
   'shm-threads': {'args': ['--mode=mixed', few_ranks, brisk_pace], 'suites': ['tsan']},
-  'shm-2-lanes': {
+  'shm-threads-2-lanes': {
     'args': ['--mode=threads', few_ranks, brisk_pace],
     'env': ['GW_LANES=2'],
     'suites': ['tsan'],
@@ -45,8 +45,8 @@ conformance_runs = {
   'udp': {'args': ['--driver=udp', few_ranks, brisk_pace]},
   'tcp': {'args': ['--driver=tcp', few_ranks, brisk_pace], 'suites': ['slow']},
 }
-foreach driver, counts : {'shm': [4], 'udp': [2, 4], 'tcp': [2, 4]}
-  foreach count : counts
+foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : [])
+  foreach count : [2, 4]
     conformance_runs += {
       '@0@-@1@-lanes'.format(driver, count): {
         'args': ['--driver=' + driver, few_ranks, brisk_pace],
@@ -86,6 +86,11 @@ if 'verbs' in driver_modules
       'suites': ['long'],
     },
     'verbs-strict-4-lanes': {
+      'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace],
+      'env': [strict_verbs_env, 'GW_LANES=4', 'GW_VERBS_DEVICE=strict_roce0,strict_ib1'],
+      'suites': ['long'],
+    },
+    'verbs-strict-threads-4-lanes': {
       'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace],
       'env': [strict_verbs_env, 'GW_LANES=4', 'GW_VERBS_DEVICE=strict_ib1,strict_roce0,strict_ib0'],
       'suites': ['slow'],
@@ -101,8 +106,8 @@ foreach name, run : conformance_runs
     env: run.get('env', []),
     suite: ['conformance'] + run.get('suites', []),
     depends: [gradwire_command, module_targets],
-    # A job wants every core, and some cases have timeouts of a second.
-    is_parallel: false,
+    # A job wants every core, and some cases have timeouts of a second. The long runs mostly wait.
+    is_parallel: 'long' in run.get('suites', []),
     timeout: 900,
   )
 endforeach

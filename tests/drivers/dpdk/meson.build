@@ -1,7 +1,7 @@
 subdir('strict')
 
 dpdk_launcher = meson.current_source_dir() / 'launcher.sh'
-dpdk_train = [files('train.sh'), gradwire_command]
+dpdk_train = [train_on_lanes, gradwire_command, dpdk_launcher, 'dpdk']
 dpdk_conformance = [conformance, '--driver=dpdk', '--launcher', dpdk_launcher]
 dpdk_depends = [gradwire_command, conformance, module_targets, strict_ethdev]
 dpdk_env = {'GRADWIRE': gradwire_command.full_path()}
@@ -56,7 +56,7 @@ foreach name, run : strict_runs
     env: dpdk_env + {'GW_MODULE_DIR': strict_ethdev_dir, 'GW_LANES': run[1]},
     depends: dpdk_depends,
     suite: ['dpdk', 'privileged'] + run[3],
-    is_parallel: false,
+    is_parallel: 'long' in run[3],
     timeout: 1200,
   )
 endforeach
@@ -87,7 +87,9 @@ foreach name, run : vfio_runs
     env: dpdk_env,
     depends: dpdk_depends,
     suite: ['dpdk', 'vm', 'slow'] + run[4],
-    is_parallel: false,
+    is_parallel: 'long' in run[4],
+    # The longest test of all starts first.
+    priority: name == 'conformance' ? 1 : 0,
     timeout: run[2] + 30,
   )
 endforeach
