@@ -12,6 +12,10 @@
 #include "engine/core/list.h"
 #include "engine/core/system.h"
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 enum {
     ALIGNMENT = 64,
     HUGE_PAGE = 2 << 20,
@@ -72,7 +76,17 @@ static size_t round_up(size_t bytes, size_t unit)
     return (bytes + unit - 1) / unit * unit;
 }
 
-static int map_region(struct gw_region *region, size_t bytes, unsigned flags)
+/*
+ * Mapping reserves huge pages, but a cgroup's limit or a cpuset can still refuse them, and the
+ * first touch would then be SIGBUS. Before Linux 5.14 they can be had only from the caller's node.
+ */
+static bool obtain_huge_pages(int fd, void *base, size_t bytes)
+{
+    return madvise(base, bytes, MADV_POPULATE_WRITE) == 0 ||
+           (errno == EINVAL && fallocate(fd, 0, 0, (off_t)bytes) == 0);
+}
+
+static int map_region(struct gw_region *region, size_t bytes, unsigned flags, int node)
 {
     int fd = gw_own_fd(memfd_create("gradwire-pool", MFD_CLOEXEC | MFD_ALLOW_SEALING | flags));
     if (fd < 0)
@@ -87,6 +101,12 @@ static int map_region(struct gw_region *region, size_t bytes, unsigned flags)
         return errno;
     }
     madvise(base, bytes, MADV_HUGEPAGE);
+    gw_numa_prefer(base, bytes, node);
+    if ((flags & MFD_HUGETLB) && !obtain_huge_pages(fd, base, bytes)) {
+        munmap(base, bytes);
+        gw_close_fd(fd);
+        return ENOMEM;
+    }
     *region = (struct gw_region){.base = base, .bytes = bytes, .fd = fd};
     return 0;
 }
@@ -105,15 +125,14 @@ static struct extent *grow(struct gw_pool *pool, size_t wanted, int node)
     struct extent *extent = malloc(sizeof *extent);
     int error = ENOMEM;
     if (extent && pool->huge_pages)
-        error = map_region(region, bytes, MFD_HUGETLB);
+        error = map_region(region, bytes, MFD_HUGETLB, node);
     if (extent && error)
-        error = map_region(region, bytes, 0);
+        error = map_region(region, bytes, 0, node);
     if (error) {
         free(extent);
         gw_fail_system(error, "add a region to the pool");
         return NULL;
     }
-    gw_numa_prefer(region->base, bytes, node);
     region->index = index;
     pool->bytes += bytes;
     atomic_store_explicit(&pool->region_count, index + 1, memory_order_release);

@@ -63,4 +63,25 @@ test_dpdk_without_huge_pages_or_locked_memory() {
     explains 'huge pages.*vm.nr_hugepages' env "${port[@]}" GW_DPDK_EAL=--in-memory --
 }
 
+# As in a pod that asked for none, on a host that has some. Only touching a page shows the limit.
+test_huge_pages_that_the_cgroup_forbids() {
+    mkdir cgroups
+    mount -t cgroup2 none cgroups || fail "cannot mount the cgroups"
+    trap 'echo 0 >/proc/sys/vm/nr_hugepages; umount cgroups' EXIT
+    echo 64 >/proc/sys/vm/nr_hugepages
+    echo +hugetlb >cgroups/cgroup.subtree_control
+    mkdir cgroups/pod
+    # shellcheck disable=SC2016 # for the inner shell
+    local in_pod=(sh -c 'echo $$ >cgroups/pod/cgroup.procs && exec "$@"' sh) limit
+    for limit in 0 6M; do
+        echo $limit >cgroups/pod/hugetlb.2MB.max
+        works "${in_pod[@]}" -- -n 2 --driver shm
+    done
+    has cgroups/pod/hugetlb.2MB.events '^max [1-9]'
+    echo max >cgroups/pod/hugetlb.2MB.max
+    "${in_pod[@]}" "$GRADWIRE" bench allreduce -s 1M -t 60 >/dev/null &
+    eventually grep -qvx 0 cgroups/pod/hugetlb.2MB.current
+    kill $!
+}
+
 run_tests "$@"
