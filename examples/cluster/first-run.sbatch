@@ -12,6 +12,8 @@ set -euo pipefail
 
 # A named driver never falls back, so a node without RDMA is an error and not a slow result.
 export GW_DRIVER=${GW_DRIVER:-shm,verbs}
+# Otherwise the other ranks would wait for that node until GW_CONNECT_TIMEOUT.
+export SLURM_KILL_BAD_EXIT=1
 
 srun --output "gradwire-info-$SLURM_JOB_ID-%N.txt" gradwire info
 srun gradwire bench check --min-gbps "${1:-0}"

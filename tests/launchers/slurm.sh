@@ -104,6 +104,16 @@ test_the_example_script() {
     same "$(grep -l '^  tcp  *ready' gradwire-info-*-node[1-3].txt | wc -l)" 3
 }
 
+test_the_example_script_ends_with_its_first_failure() {
+    printf '#!/bin/sh\n[ "$SLURM_PROCID" = 1 ] && export GW_PIN=sideways\nexec "$GRADWIRE" "$@"\n' >gradwire
+    chmod +x gradwire
+    local start=$SECONDS
+    ! "$ON" node1 PATH="$PWD:$PATH" GW_DRIVER=shm,tcp sbatch --wait --nodes 3 --output batch.out \
+        "$example" >out 2>err || fail "the job succeeded"
+    has batch.out 'GW_PIN is "sideways"'
+    ((SECONDS - start < GW_CONNECT_TIMEOUT)) || fail "the other ranks waited in vain"
+}
+
 test_the_shell_of_salloc_is_no_rank() {
     printf '#!/bin/sh\necho "step $SLURM_STEP_ID" && exec "$PROBE"\n' >shell
     chmod +x shell
