@@ -211,6 +211,32 @@ static void nonsense_is_refused_by_the_variables_name(void **state)
     }
 }
 
+static int never_gather(void *context, const void *mine, void *all, size_t bytes)
+{
+    (void)context, (void)mine, (void)all, (void)bytes;
+    fail_msg("the callback is a collective, and a check must not make it");
+    return -EIO;
+}
+
+static void asking_about_a_job_disturbs_nothing(void **state)
+{
+    (void)state;
+    environment("GW_RANK=1 GW_SIZE=2 GW_KEY=secret");
+    assert_int_equal(gw_job_check(NULL, NULL, 0), -EINVAL);
+    setenv("GW_MEMBERS", "/no/such/file", 1);
+    assert_string_equal(value("GW_RENDEZVOUS"), "");
+    assert_non_null(strstr(gw_last_error(), "GW_RENDEZVOUS is not set"));
+    unsetenv("GW_MEMBERS");
+
+    gw_config *config;
+    char detail[12];
+    assert_int_equal(gw_config_new(&config), 0);
+    assert_int_equal(gw_config_set_allgather(config, never_gather, NULL), 0);
+    assert_int_equal(gw_job_check(config, detail, sizeof detail), 0);
+    assert_string_equal(detail, "rank 1 of 2");
+    gw_config_free(config);
+}
+
 static void node_lists_give_their_first_name(void **state)
 {
     (void)state;
@@ -247,6 +273,7 @@ int main(void)
         cmocka_unit_test(a_jobs_ports_stay_in_their_range),
         cmocka_unit_test(values_from_a_launcher_outlast_later_calls),
         cmocka_unit_test(nonsense_is_refused_by_the_variables_name),
+        cmocka_unit_test(asking_about_a_job_disturbs_nothing),
         cmocka_unit_test(node_lists_give_their_first_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
