@@ -1,4 +1,5 @@
 /* `gradwire train`. Rank 0 speaks for the job; another rank only says what it alone knows. */
+#include <signal.h>
 #include <stdio.h>
 
 #include "cli/commands.h"
@@ -13,6 +14,13 @@ struct screen {
     struct progress progress;
     int rank;
 };
+
+static void on_noted(void *context, const char *text)
+{
+    struct screen *screen = context;
+    progress_erase(&screen->progress);
+    fprintf(stderr, "gradwire train: %s\n", text);
+}
 
 static void on_started(void *context, const struct train_plan *plan)
 {
@@ -52,6 +60,7 @@ static int train_and_show(gw_comm *comm, struct screen *screen, struct train_out
 {
     struct train_observer observer = {
         .context = screen,
+        .noted = on_noted,
         .started = on_started,
         .stepped = on_stepped,
         .epoch_ended = on_epoch_ended,
@@ -75,6 +84,8 @@ static int run_rank(const struct train_options *options)
     /* Ranks share standard output, so each line leaves in one write. */
     static char line_buffer[1 << 15];
     setvbuf(stdout, line_buffer, _IOLBF, sizeof line_buffer);
+    /* A limit on the size of files then gives an error that names the file. */
+    signal(SIGXFSZ, SIG_IGN);
 
     struct train_outcome outcome = {0};
     gw_comm *comm = NULL;

@@ -80,6 +80,7 @@ static void print_start(const struct train_settings *settings, const struct trai
     set_text(line, "codec", settings->codec);
     set_count(line, "epochs", plan->epochs);
     set_count(line, "steps", plan->steps);
+    set_count(line, "resumed_steps", plan->resumed_steps);
     set_count(line, "batch", plan->batch);
     set_real(line, "learning_rate", settings->learning_rate);
     set_real(line, "momentum", settings->momentum);

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/usage.h"
 #include "trainer/data/files.h"
@@ -33,6 +34,11 @@ static const char help[] =
     "      --steps N          Take N steps at most\n"
     "      --train-samples N  Use only the first N training samples\n"
     "      --test-samples N   Use only the first N test samples\n"
+    "      --checkpoint DIR   Save the run in DIR after every epoch\n"
+    "      --checkpoint-every N  Save it every N steps instead\n"
+    "      --resume           Go on from the checkpoint in DIR, or start afresh if there is none\n"
+    "      --save FILE        Write the final model as safetensors\n"
+    "      --report FILE      Write an HTML page with charts of the run\n"
     "      --json             Write JSON Lines to standard output\n"
     "  -h, --help             Show this help\n";
 
@@ -70,6 +76,11 @@ enum {
     OPTION_STEPS,
     OPTION_TRAIN_SAMPLES,
     OPTION_TEST_SAMPLES,
+    OPTION_CHECKPOINT,
+    OPTION_CHECKPOINT_EVERY,
+    OPTION_RESUME,
+    OPTION_SAVE,
+    OPTION_REPORT,
     OPTION_JSON,
 };
 
@@ -93,6 +104,11 @@ static const struct option long_options[] = {
     {"steps", required_argument, NULL, OPTION_STEPS},
     {"train-samples", required_argument, NULL, OPTION_TRAIN_SAMPLES},
     {"test-samples", required_argument, NULL, OPTION_TEST_SAMPLES},
+    {"checkpoint", required_argument, NULL, OPTION_CHECKPOINT},
+    {"checkpoint-every", required_argument, NULL, OPTION_CHECKPOINT_EVERY},
+    {"resume", no_argument, NULL, OPTION_RESUME},
+    {"save", required_argument, NULL, OPTION_SAVE},
+    {"report", required_argument, NULL, OPTION_REPORT},
     {"json", no_argument, NULL, OPTION_JSON},
     {"help", no_argument, NULL, 'h'},
     {0},
@@ -125,6 +141,12 @@ static bool take_real(const char *option, int limit, double *value)
         return usage_error(COMMAND, "%s takes a number from 0 to below %d, such as 0.05, not '%s'",
                            option, limit, optarg);
     return true;
+}
+
+static bool take_path(const char *option, const char **path)
+{
+    *path = optarg;
+    return *optarg || usage_error(COMMAND, "%s takes a path, and this one is empty", option);
 }
 
 static bool take_hidden(struct hidden_layers *hidden)
@@ -214,6 +236,17 @@ static bool take_option(int option, char **argv, struct train_options *options)
         return take_count("--train-samples", 1, INT_MAX, &settings->training_limit);
     case OPTION_TEST_SAMPLES:
         return take_count("--test-samples", 1, INT_MAX, &settings->test_limit);
+    case OPTION_CHECKPOINT:
+        return take_path("--checkpoint", &settings->checkpoint);
+    case OPTION_CHECKPOINT_EVERY:
+        return take_count("--checkpoint-every", 1, INT_MAX, &settings->checkpoint_steps);
+    case OPTION_RESUME:
+        settings->resume = true;
+        return true;
+    case OPTION_SAVE:
+        return take_path("--save", &settings->save);
+    case OPTION_REPORT:
+        return take_path("--report", &settings->report);
     case OPTION_JSON:
         options->json = true;
         return true;
@@ -250,6 +283,16 @@ static void complete_algorithm(struct train_options *options)
     }
 }
 
+static bool check_files(const struct train_settings *settings)
+{
+    if (!settings->checkpoint && (settings->resume || settings->checkpoint_steps))
+        return usage_error(COMMAND, "%s needs --checkpoint DIR",
+                           settings->resume ? "--resume" : "--checkpoint-every");
+    if (settings->save && settings->report && strcmp(settings->save, settings->report) == 0)
+        return usage_error(COMMAND, "--save and --report name the same file");
+    return true;
+}
+
 bool train_options_read(int argc, char **argv, struct train_options *options)
 {
     *options = (struct train_options){.settings = defaults};
@@ -266,5 +309,5 @@ bool train_options_read(int argc, char **argv, struct train_options *options)
         return usage_error(COMMAND, "'%s' is not an option; a data folder goes after --data",
                            argv[optind]);
     complete_algorithm(options);
-    return complete_model(&options->settings);
+    return check_files(&options->settings) && complete_model(&options->settings);
 }

@@ -25,6 +25,7 @@ void progress_start(struct progress *progress, const struct train_plan *plan)
         .epochs = plan->epochs,
         .steps_per_epoch = plan->steps_per_epoch,
         .steps = plan->steps,
+        .resumed_steps = plan->resumed_steps,
         .started = clock_seconds(),
     };
 }
@@ -39,6 +40,7 @@ static int columns(void)
 static void draw(const struct progress *progress, uint64_t steps, double elapsed)
 {
     double done = (double)steps / (double)progress->steps;
+    double seconds_per_step = elapsed / (double)(steps - progress->resumed_steps);
     char bar[BAR_WIDTH + 1] = "";
     memset(bar, '.', BAR_WIDTH);
     memset(bar, '#', (size_t)(done * BAR_WIDTH));
@@ -46,7 +48,7 @@ static void draw(const struct progress *progress, uint64_t steps, double elapsed
     char line[160];
     snprintf(line, sizeof line, "epoch %" PRIu64 "/%" PRIu64 " [%s] %3d%%  loss %.4g  %.0f s left",
              (steps - 1) / progress->steps_per_epoch + 1, progress->epochs, bar, (int)(100 * done),
-             progress->loss, elapsed / done - elapsed);
+             progress->loss, seconds_per_step * (double)(progress->steps - steps));
     /* A line that wrapped could not be drawn over. */
     fprintf(stderr, "\r%.*s" ERASE_REST_OF_LINE, columns() - 1, line);
 }
@@ -55,7 +57,8 @@ void progress_step(struct progress *progress, uint64_t steps, double batch_loss)
 {
     if (!progress->enabled)
         return;
-    progress->loss = steps == 1 ? batch_loss : 0.95 * progress->loss + 0.05 * batch_loss;
+    bool first = steps == progress->resumed_steps + 1;
+    progress->loss = first ? batch_loss : 0.95 * progress->loss + 0.05 * batch_loss;
     double now = clock_seconds();
     if (progress->on_screen && now - progress->drawn < REDRAW_SECONDS)
         return;

@@ -7,7 +7,7 @@
 /* A zeroed one draws nothing. */
 struct progress {
     bool enabled, on_screen;
-    uint64_t epochs, steps_per_epoch, steps;
+    uint64_t epochs, steps_per_epoch, steps, resumed_steps;
     double started, drawn;
     double loss; /* smoothed */
 };

@@ -3,22 +3,7 @@
 
 #include "cli/train_format.h"
 #include "trainer/model/blas.h"
-
-struct size_text {
-    char text[24];
-};
-
-static struct size_text size_text(uint64_t bytes)
-{
-    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
-    double value = (double)bytes;
-    size_t unit = 0;
-    for (; value >= 999.995; unit++)
-        value /= 1000;
-    struct size_text size;
-    snprintf(size.text, sizeof size.text, "%.*f %s", unit ? 2 : 0, value, units[unit]);
-    return size;
-}
+#include "trainer/size_text.h"
 
 static void print_start(const struct train_settings *settings, const struct train_plan *plan)
 {

@@ -9,8 +9,13 @@ void failure_describe(struct failure *failure, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(failure->text, sizeof failure->text, format, arguments);
+    failure_describe_list(failure, format, arguments);
     va_end(arguments);
+}
+
+void failure_describe_list(struct failure *failure, const char *format, va_list arguments)
+{
+    vsnprintf(failure->text, sizeof failure->text, format, arguments);
     /* A file's name must not steer the terminal, or split the message. */
     for (char *c = failure->text; *c; c++)
         if (iscntrl((unsigned char)*c))

@@ -3,6 +3,7 @@
 #define GW_TRAINER_FAILURE_H
 
 #include <errno.h>
+#include <stdarg.h>
 
 struct failure {
     char text[1024];
@@ -10,6 +11,9 @@ struct failure {
 
 __attribute__((format(printf, 2, 3))) void failure_describe(struct failure *failure,
                                                             const char *format, ...);
+
+__attribute__((format(printf, 2, 0))) void
+failure_describe_list(struct failure *failure, const char *format, va_list arguments);
 
 /* Describe the failure and yield `code`, a negative errno. */
 #define FAIL(failure, code, ...) (failure_describe(failure, __VA_ARGS__), (code))

@@ -2,7 +2,8 @@
 
 #include <sodium.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "trainer/output/output.h"
 
 static uint64_t divide_up(uint64_t total, uint64_t part)
 {
@@ -98,7 +99,11 @@ static int prepare(struct job *job)
     result = make_model(job);
     if (result == 0)
         result = make_learner(job);
-    return result < 0 ? result : make_batches(job);
+    if (result < 0)
+        return result;
+    job_gather_facts(job);
+    job->history = calloc(job->plan.epochs, sizeof *job->history);
+    return job->history ? make_batches(job) : FAIL_NO_MEMORY(job->failure, "so many epochs");
 }
 
 int job_agree(struct job *job, int result)
@@ -128,47 +133,14 @@ int job_agree(struct job *job, int result)
     return FAIL(job->failure, news.result, "rank %d: %s", first, news.failure.text);
 }
 
-static double text_digest(const char *text)
+void job_note(const struct job *job, const char *format, ...)
 {
-    uint32_t digest[4];
-    crypto_generichash((uint8_t *)digest, sizeof digest, (const uint8_t *)text, strlen(text), NULL,
-                       0);
-    return digest[0];
-}
-
-/* Under a launcher each rank has its own files and flags. A difference would hang or mislead. */
-static int compare_with_first_rank(struct job *job)
-{
-    const struct train_settings *settings = job->settings;
-    const struct {
-        const char *name;
-        double value;
-    } facts[] = {
-        {"training data", job->data.training.checksum},
-        {"test data", job->data.test.checksum},
-        {"model", text_digest(job->plan.layout)},
-        {"algorithm", text_digest(settings->algorithm->name)},
-        {"batch size", (double)job->plan.batch},
-        {"number of steps", (double)job->plan.steps},
-        {"seed", (double)settings->seed},
-        {"learning rate", settings->learning_rate},
-        {"momentum", settings->momentum},
-        {"weight decay", settings->weight_decay},
-    };
-    double first[sizeof facts / sizeof facts[0]];
-    size_t count = sizeof first / sizeof first[0];
-    for (size_t i = 0; i < count; i++)
-        first[i] = facts[i].value;
-    int result = gw_broadcast(job->comm, first, count, GW_F64, 0);
-    if (result < 0)
-        return failure_from_library(job->failure, result);
-
-    for (size_t i = 0; i < count; i++)
-        if (first[i] != facts[i].value)
-            return FAIL(job->failure, -EPROTO,
-                        "not the same %s as on rank 0; give every rank the same flags and files",
-                        facts[i].name);
-    return 0;
+    struct failure note;
+    va_list arguments;
+    va_start(arguments, format);
+    failure_describe_list(&note, format, arguments);
+    va_end(arguments);
+    job->observer->noted(job->observer->context, note.text);
 }
 
 int job_open(struct job *job)
@@ -176,14 +148,17 @@ int job_open(struct job *job)
     int (*open_algorithm)(struct learner *) = job->settings->algorithm->open;
     int result = job_agree(job, prepare(job));
     if (result == 0)
-        result = job_agree(job, compare_with_first_rank(job));
+        result = job_agree(job, job_compare_with_first_rank(job));
+    if (result == 0)
+        result = outputs_check(job);
     if (result == 0 && open_algorithm)
         result = job_agree(job, failure_from_library(job->failure, open_algorithm(&job->learner)));
-    return result;
+    return result < 0 ? result : checkpoints_open(job);
 }
 
 void job_close(struct job *job)
 {
+    checkpoints_close(job);
     gw_gossip_close(job->learner.gossip);
     gw_free(job->comm, job->learner.sgd.parameters);
     gw_free(job->comm, job->learner.sgd.gradient);
@@ -191,6 +166,7 @@ void job_close(struct job *job)
     free(job->inputs);
     free(job->labels);
     free(job->order);
+    free(job->history);
     if (job->model)
         job->model->destroy(job->model);
     dataset_free(&job->data);

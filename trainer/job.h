@@ -2,7 +2,9 @@
 #ifndef GW_TRAINER_JOB_H
 #define GW_TRAINER_JOB_H
 
+#include "trainer/checkpoint/checkpoint.h"
 #include "trainer/data/dataset.h"
+#include "trainer/facts.h"
 #include "trainer/trainer.h"
 
 /* Sums on this rank, for the report. */
@@ -20,6 +22,7 @@ struct job {
     struct train_outcome *outcome;
     struct failure *failure;
     struct train_plan plan;
+    struct facts facts;
 
     struct dataset data;
     struct model *model;
@@ -34,11 +37,22 @@ struct job {
     uint64_t steps;       /* done so far */
     uint64_t diverged_at; /* the first step that met a NaN or an infinity here, from 1; or 0 */
     struct tally tally;
+    struct train_report *history; /* with room for every epoch */
+    uint64_t epochs;              /* ended so far */
+    struct checkpoints checkpoints;
 };
 
 /* Collective. Call job_close() whatever it returns. */
 int job_open(struct job *job);
 void job_close(struct job *job);
+
+void job_gather_facts(struct job *job);
+
+/* Collective. It fails only on the ranks that differ. */
+int job_compare_with_first_rank(struct job *job);
+
+/* Tell the observer something that is no failure. */
+__attribute__((format(printf, 2, 3))) void job_note(const struct job *job, const char *format, ...);
 
 /* Collective: if any rank's `result` is a failure, give every rank that of the lowest such rank. */
 int job_agree(struct job *job, int result);

@@ -2,20 +2,28 @@ openblas_dep = dependency('openblas')
 trainer_deps = [
   gradwire_dep,
   dependency('zlib'),
+  jansson_dep,
   sodium_dep,
   math_dep,
   cc.find_library('dl', required: false),
 ]
 
+subdir('checkpoint')
 subdir('data')
 subdir('model')
+subdir('output')
 
 trainer_lib = static_library(
   'trainer',
+  checkpoint_sources,
   data_sources,
   model_sources,
+  output_sources,
   'algorithm.c',
   'allreduce.c',
+  'atomic_file.c',
+  'compare.c',
+  'facts.c',
   'failure.c',
   'gossip.c',
   'job.c',

@@ -6,6 +6,7 @@
 #include "trainer/clock.h"
 #include "trainer/job.h"
 #include "trainer/model/loss.h"
+#include "trainer/output/output.h"
 
 /* Batches are always full: one that reaches the end of the share goes on into the next pass. */
 static void fill_batch(struct job *job)
@@ -72,13 +73,13 @@ static uint64_t wire_bytes_sent(const gw_comm *comm)
     return bytes;
 }
 
+/* Stops early for a checkpoint, whose time and traffic are not training's. */
 static int take_steps(struct job *job, uint64_t until)
 {
-    job->tally.loss = job->tally.samples = 0;
     uint64_t bytes_before = wire_bytes_sent(job->comm);
     double start = clock_seconds();
     int result = 0;
-    while (result == 0 && job->steps < until)
+    while (result == 0 && job->steps < until && !checkpoint_due(job))
         result = take_step(job);
     job->tally.seconds += clock_seconds() - start;
     job->tally.wire_bytes += wire_bytes_sent(job->comm) - bytes_before;
@@ -104,20 +105,49 @@ static int check_divergence(struct job *job, const struct train_report *report)
                 step, job->plan.steps, job->settings->learning_rate, job->settings->momentum);
 }
 
-static int run_epoch(struct job *job, uint64_t epoch)
+static void show_epoch(struct job *job, uint64_t epoch)
 {
-    uint64_t until = epoch < job->plan.epochs ? epoch * job->plan.steps_per_epoch : job->plan.steps;
-    struct train_report report = {.epoch = epoch};
-    int result = take_steps(job, until);
+    job->outcome->last = job->history[epoch - 1];
+    job->observer->epoch_ended(job->observer->context, &job->outcome->last);
+}
+
+static int end_epoch(struct job *job)
+{
+    struct train_report *report = &job->history[job->epochs];
+    report->epoch = job->epochs + 1;
+    int result = job_measure(job, report);
     if (result == 0)
-        result = job_measure(job, &report);
-    if (result == 0)
-        result = check_divergence(job, &report);
+        result = check_divergence(job, report);
     if (result < 0)
         return result;
-    job->outcome->last = report;
-    job->observer->epoch_ended(job->observer->context, &report);
+    job->tally.loss = job->tally.samples = 0;
+    show_epoch(job, ++job->epochs);
     return 0;
+}
+
+/* To the end of the epoch or the next checkpoint, whichever comes first. */
+static int advance(struct job *job)
+{
+    const struct train_plan *plan = &job->plan;
+    uint64_t epoch = job->epochs + 1;
+    uint64_t until = epoch < plan->epochs ? epoch * plan->steps_per_epoch : plan->steps;
+    int result = take_steps(job, until);
+    if (result == 0 && job->steps == until)
+        result = end_epoch(job);
+    return result < 0 ? result : checkpoint_if_due(job);
+}
+
+static int run(struct job *job)
+{
+    job->observer->started(job->observer->context, &job->plan);
+    for (uint64_t epoch = 1; epoch <= job->epochs; epoch++)
+        show_epoch(job, epoch);
+    int result = 0;
+    while (result == 0 && job->steps < job->plan.steps)
+        result = advance(job);
+    if (result == 0)
+        result = job_hash_parameters(job);
+    return result < 0 ? result : outputs_write(job);
 }
 
 int train(gw_comm *comm, const struct train_settings *settings,
@@ -133,11 +163,7 @@ int train(gw_comm *comm, const struct train_settings *settings,
     };
     int result = job_open(&job);
     if (result == 0)
-        observer->started(observer->context, &job.plan);
-    for (uint64_t epoch = 1; result == 0 && epoch <= job.plan.epochs; epoch++)
-        result = run_epoch(&job, epoch);
-    if (result == 0)
-        result = job_hash_parameters(&job);
+        result = run(&job);
     job_close(&job);
     return result;
 }

@@ -8,7 +8,7 @@
 #include "trainer/failure.h"
 #include "trainer/model/model.h"
 
-/* The same on every rank, except that the paths in `data` and `graph` may differ. */
+/* The same on every rank, except that paths may differ. */
 struct train_settings {
     const char *data;
     const struct model_kind *model;
@@ -20,6 +20,10 @@ struct train_settings {
     uint64_t seed;
     uint64_t step_limit, training_limit, test_limit; /* 0 for none */
     double learning_rate, momentum, weight_decay;
+    const char *checkpoint;    /* a folder, or NULL */
+    uint64_t checkpoint_steps; /* from one to the next; 0 for an epoch */
+    bool resume;
+    const char *save, *report; /* files, or NULL; rank 0's count */
 };
 
 /* What the settings come to on these data and ranks. */
@@ -30,6 +34,7 @@ struct train_plan {
     size_t training_samples, test_samples;
     size_t batch;
     uint64_t epochs, steps_per_epoch, steps;
+    uint64_t resumed_steps; /* of those, taken before this start */
 };
 
 /* The state of the whole job after an epoch, the same on every rank. */
@@ -54,8 +59,10 @@ struct train_outcome {
 /* Called on every rank. What the pointers lead to lasts until the call returns. */
 struct train_observer {
     void *context;
+    void (*noted)(void *context, const char *text); /* only where there is something to say */
     void (*started)(void *context, const struct train_plan *plan);
     void (*stepped)(void *context, uint64_t steps, double batch_loss);
+    /* A resumed run first repeats the epochs that had ended before. */
     void (*epoch_ended)(void *context, const struct train_report *report);
 };
 

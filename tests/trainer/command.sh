@@ -5,16 +5,6 @@ source "$(dirname "$0")/common.sh"
 
 small=(--hidden 16 --train-samples 1000 --test-samples 200 --epochs 2)
 
-# refused STATUS TEXT ARGUMENT...: `gradwire ARGUMENT...` exits with STATUS and says TEXT once.
-refused() {
-    local expected=$1 text=$2 status=0
-    shift 2
-    "$gradwire" "$@" >"$scratch/out" 2>"$scratch/err" || status=$?
-    ((status == expected)) || fail "$* exited with $status: $(<"$scratch/err")"
-    [[ $(grep -cF -- "$text" "$scratch/err") == 1 ]] ||
-        fail "$* did not say '$text' once: $(<"$scratch/err")"
-}
-
 json_has_every_field() {
     train run -n 3 "${small[@]}" --batch 16 --epochs 3
     expect run 'map(.event) == ["start", "epoch", "epoch", "epoch", "result"]'
@@ -134,11 +124,8 @@ a_lost_neighbour_is_named() {
     expect run 'last | .event == "error" and (.diverged | not)'
 }
 
-for check in json_has_every_field wire_bytes_count_training_alone the_table_has_a_row_per_epoch \
+run_checks json_has_every_field wire_bytes_count_training_alone the_table_has_a_row_per_epoch \
     a_terminal_gets_a_progress_bar one_rank_needs_no_launcher a_launcher_gives_the_same_bits \
     uneven_shares_take_the_same_steps gossip_on_the_full_graph_is_allreduce bad_flags_are_refused \
     bad_settings_are_reported_once one_odd_rank_stops_them_all divergence_is_explained \
-    a_lost_neighbour_is_named; do
-    echo "$check"
-    $check
-done
+    a_lost_neighbour_is_named

@@ -38,3 +38,23 @@ result() {
 expect() {
     jq -es "$2" "$scratch/$1" >/dev/null || fail "not ($2) in: $(<"$scratch/$1")"
 }
+
+# refused STATUS TEXT ARGUMENT...: `gradwire ARGUMENT...` exits with STATUS and says TEXT once.
+refused() {
+    local expected=$1 text=$2 status=0
+    shift 2
+    "$gradwire" "$@" >"$scratch/out" 2>"$scratch/err" || status=$?
+    ((status == expected)) || fail "$* exited with $status: $(<"$scratch/err")"
+    [[ $(grep -cF -- "$text" "$scratch/err") == 1 ]] ||
+        fail "$* did not say '$text' once: $(<"$scratch/err")"
+}
+
+# run_checks NAME...: run these functions, or those of them that $CHECKS names.
+run_checks() {
+    local check
+    for check; do
+        [[ " ${CHECKS:-$check} " == *" $check "* ]] || continue
+        echo "$check"
+        $check
+    done
+}

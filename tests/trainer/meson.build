@@ -15,6 +15,36 @@ test(
   timeout: 240,
 )
 
+# The command, with a way to kill it or to fail its disk at a chosen call.
+faulty_link_args = []
+foreach call : ['write', 'fsync', 'rename', 'unlink', 'posix_fallocate64', 'sgd_update']
+  faulty_link_args += '-Wl,--wrap=' + call
+endforeach
+faulty_command = executable(
+  'faulty_gradwire',
+  'faults.c',
+  objects: gradwire_command.extract_all_objects(recursive: false),
+  link_args: faulty_link_args,
+  dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
+)
+
+foreach name : ['checkpoints', 'outputs', 'resume']
+  test(
+    'trainer-' + name,
+    find_program(name + '.sh'),
+    args: faulty_command,
+    suite: 'trainer',
+    timeout: 300,
+  )
+endforeach
+test(
+  'trainer-resume-everywhere',
+  find_program('resume.sh'),
+  args: [faulty_command, 'everywhere'],
+  suite: ['trainer', 'long'],
+  timeout: 1200,
+)
+
 # name: [driver, ranks, further suites]
 same_bits_cases = {
   'shm': ['shm', '4', []],

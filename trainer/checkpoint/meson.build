@@ -1,0 +1,1 @@
+checkpoint_sources = files('checkpoint.c', 'folder.c', 'format.c', 'resume.c', 'state.c')

@@ -1,0 +1,1 @@
+output_sources = files('chart.c', 'output.c', 'report.c', 'safetensors.c')
