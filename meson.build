@@ -71,7 +71,7 @@ gradwire_internal_dep = declare_dependency(
   include_directories: [root_include, public_include],
   dependencies: engine_deps,
 )
-install_headers('engine/include/gradwire/gradwire.h', subdir: 'gradwire')
+install_subdir('engine/include/gradwire', install_dir: get_option('includedir'))
 import('pkgconfig').generate(
   libgradwire,
   description: 'Kernel-bypass messages, collectives and neighbour averaging for training jobs',

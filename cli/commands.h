@@ -11,6 +11,7 @@ int cli_run(int argc, char **argv);
 int cli_train(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 int cli_info(int argc, char **argv);
+int cli_graph(int argc, char **argv);
 
 /* `bench check`, which has options of its own. It takes all the arguments of `bench`. */
 int cli_check(int argc, char **argv);

@@ -13,6 +13,7 @@ static const struct command {
     {"train", cli_train, "Train a classifier with decentralized or allreduce SGD"},
     {"info", cli_info, "Show what can run on this host, and every setting"},
     {"bench", cli_bench, "Time and check an operation over a sweep of sizes"},
+    {"graph", cli_graph, "Show a graph's degrees, connectivity and spectral gap"},
 };
 
 enum {

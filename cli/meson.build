@@ -4,6 +4,7 @@ cli_sources = files(
   'bench.c',
   'check.c',
   'cores.c',
+  'graph.c',
   'info/hardware.c',
   'info/host.c',
   'info/info.c',

@@ -37,6 +37,8 @@ static void destroy(gw_gossip *gossip)
         free(gossip->stripes[i].weights);
     }
     free(gossip->stripes);
+    free(gossip->neighbours);
+    free(gossip->weights);
     gw_graph_free(&gossip->graph);
     free(gossip);
 }
@@ -53,9 +55,28 @@ static int choose_codec(gw_gossip *gossip, const char *name)
                    known);
 }
 
+static int find_neighbours(gw_gossip *gossip, const char *name)
+{
+    if (gossip->graph.changes || gossip->graph.directed)
+        return gw_fail(-EINVAL, "rounds need a fixed, undirected graph, and %.200s is none", name);
+    size_t degree = gossip->degree = gossip->graph.most_sources;
+    gw_neighbour *both = calloc(2 * degree + 1, sizeof *both);
+    gossip->neighbours = calloc(degree + 1, sizeof *gossip->neighbours);
+    gossip->weights = calloc(degree + 1, sizeof *gossip->weights);
+    bool made = both && gossip->neighbours && gossip->weights;
+    if (made)
+        gw_graph_plan(&gossip->graph, 0, &(struct gw_plan){0, 0, both, both + degree});
+    for (size_t i = 0; made && i < degree; i++) {
+        gossip->neighbours[i] = both[i].rank;
+        gossip->weights[i] = both[i].weight;
+    }
+    free(both);
+    return made ? 0 : gw_fail_system(ENOMEM, "open a gossip handle");
+}
+
 static int make_stripes(gw_gossip *gossip)
 {
-    size_t degree = gossip->graph.degree;
+    size_t degree = gossip->degree;
     unsigned count = gw_lanes_for(gossip->comm, gossip->count * gw_dtype_size(gossip->type));
     gossip->lookahead = gw_lookahead_for(degree);
     gossip->stripes = aligned_alloc(GW_APART, count * sizeof *gossip->stripes);
@@ -79,7 +100,9 @@ static int prepare(gw_gossip *gossip, const char *graph, const char *codec)
     if (!error)
         error = choose_codec(gossip, codec);
     if (!error)
-        error = gw_graph_make(&gossip->graph, graph, comm->rank, comm->size);
+        error = gw_graph_make(&gossip->graph, graph, comm->rank, comm->size, 0);
+    if (!error)
+        error = find_neighbours(gossip, graph);
     if (!error)
         error = make_stripes(gossip);
 
@@ -171,13 +194,13 @@ static int check(const gw_gossip *gossip)
 
 static void leave(gw_gossip *gossip)
 {
-    gw_bundle_close(&gossip->bundle, gossip->graph.neighbours, gossip->graph.degree);
+    gw_bundle_close(&gossip->bundle, gossip->neighbours, gossip->degree);
 }
 
 /* A weight of one half means that the neighbour has no other either. */
 static bool is_large_pair(const gw_gossip *gossip)
 {
-    return gossip->graph.degree == 1 && gossip->graph.weights[0] == 0.5 && !gossip->codec->lossy &&
+    return gossip->degree == 1 && gossip->weights[0] == 0.5 && !gossip->codec->lossy &&
            gossip->count * gw_type_size((enum gw_type)gossip->type) >= PAIR_BYTES_MIN;
 }
 
@@ -193,7 +216,7 @@ int gw_gossip_average(gw_gossip *gossip, void *x)
         return 0;
     if (!x)
         return gw_fail(-EINVAL, "the tensor of %zu elements is NULL", gossip->count);
-    if (gossip->graph.degree == 0)
+    if (gossip->degree == 0)
         return 0;
 
     size_t element_bytes = gw_type_size((enum gw_type)gossip->type);
@@ -238,13 +261,13 @@ int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *weights, s
     int error = check(gossip);
     if (error)
         return error;
-    for (size_t i = 0; i < gossip->graph.degree && i < capacity; i++) {
+    for (size_t i = 0; i < gossip->degree && i < capacity; i++) {
         if (ranks)
-            ranks[i] = gossip->graph.neighbours[i];
+            ranks[i] = gossip->neighbours[i];
         if (weights)
-            weights[i] = gossip->graph.weights[i];
+            weights[i] = gossip->weights[i];
     }
-    return (int)gossip->graph.degree;
+    return (int)gossip->degree;
 }
 
 int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity)
@@ -253,12 +276,12 @@ int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity)
     if (error)
         return error;
     size_t count = 0;
-    for (size_t i = 0; i < gossip->graph.degree; i++) {
+    for (size_t i = 0; i < gossip->degree; i++) {
         bool lost = false;
         for (unsigned stripe = 0; stripe < gossip->stripe_count; stripe++)
             lost |= gossip->stripes[stripe].lost[i];
         if (lost && ranks && count < capacity)
-            ranks[count] = gossip->graph.neighbours[i];
+            ranks[count] = gossip->neighbours[i];
         count += lost;
     }
     return (int)count;

@@ -3,7 +3,7 @@
 #define GW_ENGINE_GOSSIP_GOSSIP_H
 
 #include "engine/collective/bundle.h"
-#include "engine/gossip/graph.h"
+#include "engine/graph/graph.h"
 #include "proto/codec/codec.h"
 
 /* What one lane keeps of a round. The arrays have an entry for each neighbour. */
@@ -17,6 +17,9 @@ struct gw_gossip {
     gw_comm *comm;
     struct gw_list in_comm;
     struct gw_graph graph;
+    size_t degree;
+    int *neighbours; /* ascending */
+    double *weights;
     const struct gw_codec *codec;
     gw_dtype type;
     size_t count;

@@ -93,7 +93,7 @@ bool gw_pair_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
     const gw_gossip *gossip = part->job->context;
-    int partner = gossip->graph.neighbours[0];
+    int partner = gossip->neighbours[0];
     bool *lost = gossip->stripes[channel->lane->index].lost;
     struct gw_stream *inputs = gw_part_stream(channel, partner, GW_FLOW_MAIN);
     struct gw_stream *results = gw_part_stream(channel, partner, GW_FLOW_RESULTS);

@@ -26,7 +26,7 @@ static size_t encoded_bytes(const struct round *round, struct gw_range range)
 
 static struct gw_stream *stream_to(const struct round *round, size_t neighbour)
 {
-    return gw_part_stream(round->channel, round->gossip->graph.neighbours[neighbour], GW_FLOW_MAIN);
+    return gw_part_stream(round->channel, round->gossip->neighbours[neighbour], GW_FLOW_MAIN);
 }
 
 static void report_poison(const struct round *round, int rank, struct gw_range range)
@@ -44,7 +44,7 @@ static void report_poison(const struct round *round, int rank, struct gw_range r
 static bool list_targets(const struct round *round, size_t *count)
 {
     *count = 0;
-    for (size_t i = 0; i < round->gossip->graph.degree; i++) {
+    for (size_t i = 0; i < round->gossip->degree; i++) {
         struct gw_stream *stream = stream_to(round, i);
         if (stream && gw_stream_is_over(stream))
             continue;
@@ -95,7 +95,7 @@ static bool send_shard(const struct round *round, size_t index)
 static bool list_arrivals(const struct round *round, struct gw_range range, size_t *count)
 {
     *count = 0;
-    for (size_t i = 0; i < round->gossip->graph.degree; i++) {
+    for (size_t i = 0; i < round->gossip->degree; i++) {
         struct gw_stream *stream = stream_to(round, i);
         if (stream && !gw_stream_peek(stream) && gw_stream_is_over(stream)) {
             round->stripe->lost[i] = true;
@@ -103,7 +103,7 @@ static bool list_arrivals(const struct round *round, struct gw_range range, size
         }
         if (!gw_part_expect(stream, range.offset, encoded_bytes(round, range)))
             return false;
-        round->stripe->weights[*count] = round->gossip->graph.weights[i];
+        round->stripe->weights[*count] = round->gossip->weights[i];
         round->channel->targets[(*count)++] = stream;
     }
     return true;

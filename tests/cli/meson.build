@@ -1,6 +1,6 @@
 cli_env = {'GRADWIRE': gradwire_command.full_path()}
 
-foreach name : ['run', 'signals', 'network', 'info']
+foreach name : ['run', 'signals', 'network', 'info', 'graph']
   test(
     'cli-' + name,
     find_program(name + '.sh'),

@@ -171,7 +171,7 @@ static void write_star(FILE *file)
         write_edge(file, 0, leaf);
 }
 
-/* A triangle with a tail, and a rank with no neighbour. */
+/* A triangle with a tail of two. */
 static void write_uneven(FILE *file)
 {
     fputs("5\n", file);
@@ -179,6 +179,7 @@ static void write_uneven(FILE *file)
     write_edge(file, 1, 3);
     write_edge(file, 3, 4);
     write_edge(file, 3, 0);
+    write_edge(file, 0, 2);
 }
 
 static void write_regular_96(FILE *file)

@@ -87,6 +87,7 @@ static void gossip_open_refuses_bad_arguments(struct rank *r)
     static const char *const bad_files[] = {
         "",
         "3\n0 1\n1 0\n",
+        "2\n",
         "2\n0 2\n2 0\n",
         "2\n0 -1\n-1 0\n",
         "2\n0 x\n",
@@ -129,9 +130,9 @@ static void gossip_open_finds_disagreement(struct rank *r)
         ERROR_NAMES_RANK(3);
 
     /* What counts is the graph in a file, not its path. */
-    const char *graph = graph_file(r, odd ? "4\n0 2\n2 0\n" : "4\n0 1\n1 0\n");
+    const char *graph = graph_file(r, odd ? "4\n0 1\n1 2\n2 3\n" : "4\n0 1\n1 2\n1 3\n");
     RETURNS(gw_gossip_open(r->comm, graph, "none", 8, GW_F32, &gossip), -EPROTO);
-    graph = graph_file(r, "4\n0 3\n3 0\n");
+    graph = graph_file(r, "4\n0 3\n3 0\n1 3\n3 1\n1 2\n2 1\n");
     struct averaging a = averaging_open(r, graph, "none", GW_F32, 8, HEAP);
     averaging_round(&a, 1);
     averaging_close(&a);

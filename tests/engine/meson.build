@@ -1,6 +1,5 @@
 engine_tests = {
   'frames': [],
-  'graph': [],
   'key': [],
   'pool': [],
   'ring': [],

@@ -10,7 +10,7 @@ scratch=$(readlink -f "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT
 prefix=$scratch/root$configured_prefix
 lib=$prefix/$libdir
-header=$prefix/include/gradwire/gradwire.h
+headers=$prefix/include/gradwire
 unset LD_LIBRARY_PATH GW_MODULE_DIR
 
 fail() {
@@ -34,16 +34,16 @@ defined_in() {
 has_every_file() {
     local file
     for file in "$lib"/libgradwire.{so,so."${version%%.*}",a} "$lib/pkgconfig/gradwire.pc" \
-        "$header" "$prefix/bin/gradwire"; do
+        "$headers/gradwire.h" "$prefix/bin/gradwire"; do
         [[ -f $file ]] || fail "$file is missing"
     done
     [[ $(flags --modversion) == "$version" ]] || fail "gradwire.pc has another version"
-    [[ $(find "$prefix/include" -type f) == "$header" ]] || fail "a private header is installed"
+    diff -r "$source/engine/include" "$prefix/include" || fail "these are not the public headers"
 }
 
 exports_the_header_and_no_more() {
     local declared
-    declared=$(sed -n 's/^GW_API [^(]*\b\(gw_[a-z0-9_]*\)(.*/\1/p' "$header" | sort)
+    declared=$(sed -n 's/^GW_API [^(]*\b\(gw_[a-z0-9_]*\)(.*/\1/p' "$headers"/*.h | sort)
     diff -u --label declared --label exported <(echo "$declared") \
         <(defined_in --dynamic "$lib/libgradwire.so")
 }

@@ -401,4 +401,6 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 }
 #endif
 
+#include <gradwire/graph.h>
+
 #endif
