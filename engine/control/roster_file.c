@@ -1,28 +1,24 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "engine/control/address.h"
 #include "engine/control/roster.h"
 #include "engine/core/error.h"
 #include "engine/core/system.h"
+#include "engine/core/text.h"
 
 enum {
-    FILE_MAX = 16 << 20,
+    FILE_MEBIBYTES_MAX = 16,
     FIELDS_MAX = 3,
     DECENTRALIZEPY_PORT = 9001,
     DGL_PORT = 30050,
 };
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define SEPARATORS " \t,"
 
 struct reader {
     const char *path;
@@ -129,8 +125,7 @@ enum form {
 static const char *const form_names[] = {"host [port]", "host port count", "id host port"};
 
 struct line {
-    unsigned number;
-    char *fields[FIELDS_MAX];
+    char fields[FIELDS_MAX][GW_FIELD_MAX];
     size_t count;
 };
 
@@ -141,27 +136,80 @@ static enum form form_of(const struct line *line)
     return is_all(line->fields[0], DIGITS) ? ID_HOST_PORT : HOST_PORT_COUNT;
 }
 
-/* Cuts the next line that has any fields out of the text. */
-static bool next_line(char **text, struct line *line)
+static bool next_line(struct gw_text *text, struct line *line)
 {
-    for (line->count = 0; line->count == 0 && **text;) {
-        char *start = *text, *end = start + strcspn(start, "\r\n"), *rest;
-        *text = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
-        *end = '\0';
-        start[strcspn(start, "#")] = '\0';
-        line->number++;
-        for (char *field = strtok_r(start, SEPARATORS, &rest); field;
-             field = strtok_r(NULL, SEPARATORS, &rest))
-            if (line->count++ < FIELDS_MAX)
-                line->fields[line->count - 1] = field;
+    bool found = gw_text_next_line(text);
+    line->count = found ? gw_text_fields(text, line->fields, FIELDS_MAX) : 0;
+    return found;
+}
+
+static void point_at(struct reader *reader, const struct gw_text *text)
+{
+    snprintf(reader->where, sizeof reader->where, ", line %u", text->line);
+}
+
+/* A letter for what a column of this name holds, or 0. */
+static char column_letter(const char *name)
+{
+    static const struct {
+        char letter;
+        const char *names[7];
+    } columns[] = {
+        {'h', {"host", "hosts", "hostname", "ip", "address", "ip_address"}},
+        {'p', {"port"}},
+        {'c', {"count", "ranks", "slots"}},
+        {'i', {"id", "rank", "machine_id"}},
+    };
+    for (size_t i = 0; i < sizeof columns / sizeof columns[0]; i++)
+        for (const char *const *known = columns[i].names; *known; known++)
+            if (strcasecmp(name, *known) == 0)
+                return columns[i].letter;
+    return 0;
+}
+
+/* Such as "host,port". `form` is UNKNOWN if the columns are in an order of their own. */
+static bool is_header(const struct line *line, enum form *form)
+{
+    char letters[FIELDS_MAX + 1] = "";
+    for (size_t i = 0; i < line->count; i++)
+        if (i == FIELDS_MAX || !(letters[i] = column_letter(line->fields[i])))
+            return false;
+    *form = !strcmp(letters, "h") || !strcmp(letters, "hp") ? HOST_AND_MAYBE_PORT
+            : !strcmp(letters, "hpc")                       ? HOST_PORT_COUNT
+            : !strcmp(letters, "ihp")                       ? ID_HOST_PORT
+                                                            : UNKNOWN;
+    return true;
+}
+
+/* Words could also be a host with a bad port, so they pass for a title only above a header row. */
+static bool may_be_title(const struct line *line)
+{
+    return line->count > 1 && !is_all(line->fields[0], DIGITS ".") &&
+           !is_all(line->fields[1], DIGITS);
+}
+
+static int skip_header(struct reader *reader, struct gw_text *text, enum form *form)
+{
+    struct gw_text ahead = *text;
+    for (struct line line; next_line(&ahead, &line);) {
+        if (is_header(&line, form)) {
+            *text = ahead;
+            if (*form != UNKNOWN)
+                return 0;
+            point_at(reader, text);
+            return refuse(reader, "order the columns as \"%s\", \"%s\" or \"%s\"", form_names[0],
+                          form_names[1], form_names[2]);
+        }
+        if (!may_be_title(&line))
+            break;
     }
-    return line->count > 0;
+    return 0;
 }
 
 static int take_line(struct reader *reader, const struct line *line, struct gw_machine *machine)
 {
     enum form form = form_of(line);
-    char *const *fields = line->fields + (form == ID_HOST_PORT);
+    const char(*fields)[GW_FIELD_MAX] = line->fields + (form == ID_HOST_PORT);
     int error = form == ID_HOST_PORT ? find_machine(reader, line->fields[0], &machine) : 0;
     if (error || (error = take_host(reader, fields[0], machine)) || line->count == 1)
         return error;
@@ -178,36 +226,36 @@ static int take_line(struct reader *reader, const struct line *line, struct gw_m
     return 0;
 }
 
-static int count_lines(struct reader *reader, const char *text)
+static size_t count_lines(struct gw_text text)
 {
-    char *copy = strdup(text), *rest = copy;
-    if (!copy)
-        return gw_fail_system(ENOMEM, "read GW_MEMBERS");
     size_t count = 0;
-    for (struct line line = {0}; next_line(&rest, &line);)
+    while (gw_text_next_line(&text))
         count++;
-    free(copy);
-    return make_room(reader, count);
+    return count;
 }
 
-static int parse_lines(struct reader *reader, char *text)
+static int parse_lines(struct reader *reader, struct gw_text *text)
 {
     reader->roster->usual_port = DGL_PORT;
-    int error = count_lines(reader, text);
-    struct line line = {0};
     enum form first = UNKNOWN;
-    for (uint32_t nth = 0; !error && next_line(&text, &line); nth++) {
-        snprintf(reader->where, sizeof reader->where, ", line %u", line.number);
+    int error = skip_header(reader, text, &first);
+    if (!error)
+        error = make_room(reader, count_lines(*text));
+    struct line line;
+    for (uint32_t nth = 0; !error && next_line(text, &line); nth++) {
+        point_at(reader, text);
         enum form form = form_of(&line);
         if (form == UNKNOWN)
-            return refuse(reader, "it has %zu fields; write \"%s\", \"%s\" or \"%s\"", line.count,
-                          form_names[0], form_names[1], form_names[2]);
-        if (nth == 0)
-            first = form;
-        if (form != first)
-            return refuse(reader, "it reads as \"%s\", but the first as \"%s\"; keep to one form",
-                          form_names[form], form_names[first]);
-        error = take_line(reader, &line, &reader->roster->machines[nth]);
+            error = refuse(reader, "it has %zu fields; write \"%s\", \"%s\" or \"%s\"", line.count,
+                           form_names[0], form_names[1], form_names[2]);
+        else if (first != UNKNOWN && form != first)
+            error = refuse(reader, "it reads as \"%s\", but the first as \"%s\"; keep to one form",
+                           form_names[form], form_names[first]);
+        else
+            error = take_line(reader, &line, &reader->roster->machines[nth]);
+        if (error && first == UNKNOWN && may_be_title(&line))
+            error = gw_fail(error, "%s. If the line is a title, put # before it", gw_last_error());
+        first = form;
     }
     reader->where[0] = '\0';
     return error;
@@ -257,23 +305,6 @@ static int check_whole(struct reader *reader)
     return check_for_shared_ports(reader);
 }
 
-static int load(struct reader *reader, int fd, char **text)
-{
-    struct stat status;
-    if (fstat(fd, &status) || !S_ISREG(status.st_mode) || status.st_size > FILE_MAX)
-        return refuse(reader, "it is no list of machines; name a plain file of up to %d MiB",
-                      FILE_MAX >> 20);
-    size_t size = (size_t)status.st_size, used = 0;
-    if (!(*text = calloc(1, size + 1)))
-        return gw_fail_system(ENOMEM, "read GW_MEMBERS");
-    for (ssize_t bytes; used < size && (bytes = read(fd, *text + used, size - used));) {
-        if (bytes < 0 && errno != EINTR)
-            return gw_fail_system(errno, "read GW_MEMBERS");
-        used += bytes < 0 ? 0 : (size_t)bytes;
-    }
-    return strlen(*text) == used ? 0 : refuse(reader, "%s", "it is not text; save it as UTF-8");
-}
-
 static bool is_json(const char *path, const char *text)
 {
     const char *ending = strrchr(path, '.');
@@ -284,19 +315,12 @@ static bool is_json(const char *path, const char *text)
 int gw_roster_read(const char *path, struct gw_roster *roster)
 {
     *roster = (struct gw_roster){0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return gw_fail(-errno, "GW_MEMBERS: cannot open %.200s: %s; every host needs the file",
-                       path, strerror(errno));
     struct reader reader = {.path = path, .roster = roster};
-    char *whole = NULL;
-    int error = load(&reader, fd, &whole);
-    close(fd);
-    if (!error) {
-        size_t mark = strlen(BYTE_ORDER_MARK);
-        char *text = whole + (strncmp(whole, BYTE_ORDER_MARK, mark) == 0 ? mark : 0);
-        error = is_json(path, text) ? parse_json(&reader, text) : parse_lines(&reader, text);
-    }
-    free(whole);
+    struct gw_text text;
+    int error = gw_text_open(&text, "GW_MEMBERS: ", path, FILE_MEBIBYTES_MAX);
+    if (!error)
+        error =
+            is_json(path, text.rest) ? parse_json(&reader, text.rest) : parse_lines(&reader, &text);
+    gw_text_close(&text);
     return error ? error : check_whole(&reader);
 }

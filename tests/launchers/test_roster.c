@@ -51,6 +51,10 @@ static void every_form_is_read(void **state)
         {"a\na\n", "a:0*0 a:0*0 "},
         {"\xef\xbb\xbf# two\r\n\r\n a\t7  # first\r\nb,8\rc\r\n\n", "a:7*0 b:8*0 c:0*0 "},
         {"a 65535 1", "a:65535*1 "},
+        {"\"a\";\"7\";\r\n;;\r\n'b';8;", "a:7*0 b:8*0 "},
+        {"Our machines,,\n,,\nHost,Port,Count\na,7,2\n", "a:7*2 "},
+        {"id\thost\tport\n0\ta\t7\n", "a:7*1 "},
+        {"ip\n10.0.0.1\n", "10.0.0.1:0*0 "},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         struct gw_roster roster;
@@ -97,6 +101,10 @@ static void every_field_is_checked(void **state)
         {"a 65535 2", "no count"},
         {"a 1 65535\nb 1 2", "too many ranks"},
         {"a 7 1 1", "4 fields"},
+        {"Our machines\na 7", "If the line is a title"},
+        {"a 7\nhost port\nb 7", "line 2: \"port\" is no port"},
+        {"host,count\na,4", "line 1: order the columns"},
+        {"host,port\n0,a,4", "line 2: it reads as \"id host port\""},
         {"a 7 1\r\nb 7", "line 2: it reads as \"host [port]\""},
         {"0 a 7\n0 b 7", "twice"},
         {"1 a 7\n2 b 7", "\"2\" is no id"},
@@ -108,7 +116,15 @@ static void every_field_is_checked(void **state)
     memset(name, 'n', sizeof name);
     expect_refusal(file_of(name, sizeof name), -EINVAL, "no host");
     expect_refusal(file_of("a\0\n\0", 4), -EINVAL, "UTF-8");
-    expect_refusal("/", -EINVAL, "plain file");
+    expect_refusal(file_of("\xff\xfe"
+                           "a\0",
+                           4),
+                   -EINVAL, "is in UTF-16");
+    expect_refusal("/dev/zero", -EINVAL, "plain file");
+    const char *huge = file_of("a", 1);
+    assert_int_equal(truncate(huge, (16 << 20) + 1), 0);
+    expect_refusal(huge, -EINVAL, "up to 16 MiB");
+    expect_refusal("/", -EISDIR, "plain file");
     expect_refusal("/no/such/file", -ENOENT, "every host needs the file");
 }
 
