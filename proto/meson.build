@@ -2,15 +2,16 @@ proto_sources = files('handshake.c')
 subdir('codec')
 subdir('datagram')
 
+proto_deps = [math_dep, sodium_dep, dependency('libzstd', version: '>=1.4'), dependency('liblz4')]
 proto_lib = static_library(
   'proto',
   proto_sources,
   include_directories: root_include,
-  dependencies: [math_dep, sodium_dep],
+  dependencies: proto_deps,
   pic: true,
 )
 proto_dep = declare_dependency(
   link_with: proto_lib,
   include_directories: root_include,
-  dependencies: [math_dep, sodium_dep],
+  dependencies: proto_deps,
 )

@@ -153,6 +153,7 @@ double pattern_codec_error(const char *codec)
         {"bf16", 0},
         {"fp16", 0},
         {"int8", 0.501 * PATTERN_MAGNITUDE / 127}, /* half a step, and the rounding of the scale */
+        {"int4", 0.501 * PATTERN_MAGNITUDE / 7},
     };
     for (size_t i = 0; i < sizeof codecs / sizeof codecs[0]; i++)
         if (strcmp(codecs[i].name, codec) == 0)

@@ -22,7 +22,7 @@ struct description {
 
 const char *gw_codec_name(size_t index)
 {
-    return gw_codec_at(index) ? gw_codec_at(index)->name : NULL;
+    return gw_codec_example(index);
 }
 
 const char *gw_simd_name(void)
@@ -45,14 +45,15 @@ static void destroy(gw_gossip *gossip)
 
 static int choose_codec(gw_gossip *gossip, const char *name)
 {
-    gossip->codec = name ? gw_codec_named(name) : NULL;
-    if (gossip->codec)
-        return 0;
-    char known[200] = "";
-    for (size_t i = 0, used = 0; gw_codec_name(i) && used < sizeof known; i++)
-        used += (size_t)snprintf(known + used, sizeof known - used, " %s", gw_codec_name(i));
-    return gw_fail(-EINVAL, "there is no codec \"%.80s\"; use one of%s", name ? name : "(null)",
-                   known);
+    char why[GW_CODEC_REASON_MAX];
+    const struct gw_codec *codec = &gossip->codec;
+    if (!gw_codec_parse(name, &gossip->codec, why))
+        return gw_fail(-EINVAL, "%s", why);
+    if (codec->selector != GW_SELECT_ALL || codec->id > GW_CODEC_INT4)
+        return gw_fail(-ENOTSUP,
+                       "gossip cannot use the codec %s; use none, bf16, fp16, int8 or int4",
+                       codec->name);
+    return 0;
 }
 
 static int find_neighbours(gw_gossip *gossip, const char *name)
@@ -138,7 +139,7 @@ static int agree(gw_gossip *gossip, struct description *all, int own_error)
     struct description ours = {.error = own_error};
     if (!own_error)
         ours = (struct description){gossip->count, gossip->graph.digest, gossip->type,
-                                    gossip->codec->id, 0};
+                                    gossip->codec.id, 0};
     int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, own_error);
     for (int rank = 0; !error && rank < comm->size; rank++)
         error = compare(&ours, &all[rank], comm->world->rank, gw_world_rank(comm, rank));
@@ -200,7 +201,7 @@ static void leave(gw_gossip *gossip)
 /* A weight of one half means that the neighbour has no other either. */
 static bool is_large_pair(const gw_gossip *gossip)
 {
-    return gossip->degree == 1 && gossip->weights[0] == 0.5 && !gossip->codec->lossy &&
+    return gossip->degree == 1 && gossip->weights[0] == 0.5 && !gossip->codec.lossy &&
            gossip->count * gw_type_size((enum gw_type)gossip->type) >= PAIR_BYTES_MIN;
 }
 
@@ -222,7 +223,7 @@ int gw_gossip_average(gw_gossip *gossip, void *x)
     size_t element_bytes = gw_type_size((enum gw_type)gossip->type);
     struct gw_job job = {.header = {.operation = GW_OPERATION_AVERAGE,
                                     .type = (uint8_t)gossip->type,
-                                    .codec = gossip->codec->id,
+                                    .codec = gossip->codec.id,
                                     .total = gossip->count},
                          .step = is_large_pair(gossip) ? gw_pair_step : gw_round_step,
                          .out = x,

@@ -20,7 +20,7 @@ struct gw_gossip {
     size_t degree;
     int *neighbours; /* ascending */
     double *weights;
-    const struct gw_codec *codec;
+    struct gw_codec codec;
     gw_dtype type;
     size_t count;
     size_t lookahead; /* shards sent but not yet mixed */

@@ -64,14 +64,14 @@ static bool mix_next(struct gw_stream *inputs, struct gw_stream *results, struct
     const struct gw_shard *shard = gw_part_expect(inputs, range.offset, bytes_in(part, range));
     if (!shard || (!gw_stream_is_over(inputs) && !gw_part_can_send(results)))
         return false;
-    gossip->codec->mix(&(struct gw_mix){.type = (enum gw_type)gossip->type,
-                                        .x = elements_at(part, range),
-                                        .count = range.count,
-                                        .self_weight = 0.5,
-                                        .neighbours = 1,
-                                        .shards = (const void *[]){shard->data},
-                                        .weights = (double[]){0.5},
-                                        .into = scratch});
+    gw_mix(&gossip->codec, &(struct gw_mix){.type = (enum gw_type)gossip->type,
+                                            .x = elements_at(part, range),
+                                            .count = range.count,
+                                            .self_weight = 0.5,
+                                            .neighbours = 1,
+                                            .shards = (const void *[]){shard->data},
+                                            .weights = (double[]){0.5},
+                                            .into = scratch});
     *lost |= !commit(inputs, range, scratch);
     if (!gw_stream_is_over(inputs))
         send_range(results, range);

@@ -21,7 +21,7 @@ static uint8_t *elements_at(const struct round *round, struct gw_range range)
 
 static size_t encoded_bytes(const struct round *round, struct gw_range range)
 {
-    return round->gossip->codec->encoded_bytes((enum gw_type)round->gossip->type, range.count);
+    return gw_codec_bound(&round->gossip->codec, (enum gw_type)round->gossip->type, range.count);
 }
 
 static struct gw_stream *stream_to(const struct round *round, size_t neighbour)
@@ -37,7 +37,7 @@ static void report_poison(const struct round *round, int rank, struct gw_range r
     snprintf(round->part->text, sizeof round->part->text,
              "rank %d has a NaN, an infinity or a value beyond the range of %s among elements %zu "
              "to %zu, which were left out; look for divergence there, or use the codec none",
-             rank, round->gossip->codec->name, range.offset, range.offset + range.count - 1);
+             rank, round->gossip->codec.name, range.offset, range.offset + range.count - 1);
 }
 
 /* Lists the neighbours that still listen. False while one of them has no room. */
@@ -60,7 +60,7 @@ static bool send_shard(const struct round *round, size_t index)
     size_t targets;
     if (!list_targets(round, &targets))
         return false;
-    const struct gw_codec *codec = round->gossip->codec;
+    const struct gw_codec *codec = &round->gossip->codec;
     struct gw_range range = gw_part_range(round->part, index);
     struct gw_header header = round->part->job->header;
     header.offset = range.offset;
@@ -74,8 +74,9 @@ static bool send_shard(const struct round *round, size_t index)
         struct gw_slot *slot = gw_part_slot(round->channel, index);
         if (!slot)
             return false;
-        poisoned = !codec->encode((enum gw_type)round->gossip->type, payload, range.count,
-                                  slot->buffer.data);
+        const struct gw_coding coding = {
+            .codec = codec, .type = (enum gw_type)round->gossip->type, .count = range.count};
+        poisoned = gw_encode(&coding, payload, slot->buffer.data) < 0;
         gw_add(&round->channel->lane->counters[GW_STAGED_BYTES], bytes);
         payload = slot->buffer.data;
         loan = bytes > GW_COPY_MAX && !poisoned ? &slot->loan : NULL;
@@ -138,7 +139,7 @@ static bool mix_shard(const struct round *round, size_t index)
     }
     /* Both ends leave out an edge with a poisoned shard, which keeps the mean. */
     if (mix.neighbours > 0 && !round->stripe->poisoned[index % GW_WINDOW])
-        round->gossip->codec->mix(&mix);
+        gw_mix(&round->gossip->codec, &mix);
 
     /* A sender never reuses a slot that it took back, so these shards were whole in any case. */
     for (size_t i = 0; i < arrivals; i++)

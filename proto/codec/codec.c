@@ -1,105 +1,194 @@
-/* The table of codecs, and the way from it into the chosen kernels. */
+/* The entry points: each sets the floating-point mode, and hands a shard to the part that knows it.
+ */
 #include "proto/codec/codec.h"
 
-#include <string.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "proto/codec/float_mode.h"
-#include "proto/codec/kernels.h"
+#include "proto/codec/parts.h"
 
-static bool run_encode(enum gw_codec_id id, enum gw_type type, const void *x, size_t count,
-                       void *out)
+static bool is_sparse(const struct gw_codec *codec)
 {
-    uint64_t mode = gw_float_mode_enter();
-    bool finite = gw_kernels()->encode[id](type, x, count, out);
-    gw_float_mode_leave(mode);
-    return finite;
+    return codec->selector != GW_SELECT_ALL;
 }
 
-static void run_mix(enum gw_codec_id id, const struct gw_mix *mix)
+size_t gw_codec_shard_elements(const struct gw_codec *codec, enum gw_type type)
 {
-    uint64_t mode = gw_float_mode_enter();
-    gw_kernels()->mix[id](mix);
-    gw_float_mode_leave(mode);
+    const size_t bytes = is_sparse(codec) ? GW_SPARSE_BYTES_MAX : GW_PAYLOAD_MAX;
+    return bytes >> __builtin_ctzl(gw_type_size(type));
 }
 
-static size_t none_bytes(enum gw_type type, size_t count)
+size_t gw_codec_bound(const struct gw_codec *codec, enum gw_type type, size_t count)
 {
-    return count * gw_type_size(type);
+    return is_sparse(codec) ? gw_sparse_bound(codec, type, count)
+                            : gw_values_bound(codec, type, count);
 }
 
-static bool none_encode(enum gw_type type, const void *x, size_t count, void *out)
+struct gw_codec_work *gw_codec_work_new(void)
 {
-    if (count > 0 && out != x)
-        memcpy(out, x, none_bytes(type, count));
-    return true;
-}
-
-static void none_mix(const struct gw_mix *mix)
-{
-    run_mix(GW_CODEC_NONE, mix);
-}
-
-static size_t half_bytes(enum gw_type type, size_t count)
-{
-    (void)type;
-    return count * sizeof(uint16_t);
-}
-
-static bool bf16_encode(enum gw_type type, const void *x, size_t count, void *out)
-{
-    return run_encode(GW_CODEC_BF16, type, x, count, out);
-}
-
-static void bf16_mix(const struct gw_mix *mix)
-{
-    run_mix(GW_CODEC_BF16, mix);
-}
-
-static bool fp16_encode(enum gw_type type, const void *x, size_t count, void *out)
-{
-    return run_encode(GW_CODEC_FP16, type, x, count, out);
-}
-
-static void fp16_mix(const struct gw_mix *mix)
-{
-    run_mix(GW_CODEC_FP16, mix);
-}
-
-static size_t int8_bytes(enum gw_type type, size_t count)
-{
-    (void)type;
-    return count + (count + GW_CODEC_BLOCK - 1) / GW_CODEC_BLOCK * GW_INT8_SCALE_BYTES;
-}
-
-static bool int8_encode(enum gw_type type, const void *x, size_t count, void *out)
-{
-    return run_encode(GW_CODEC_INT8, type, x, count, out);
-}
-
-static void int8_mix(const struct gw_mix *mix)
-{
-    run_mix(GW_CODEC_INT8, mix);
-}
-
-static const struct gw_codec codecs[GW_CODECS] = {
-    {"none", GW_CODEC_NONE, false, none_bytes, none_encode, none_mix},
-    {"bf16", GW_CODEC_BF16, true, half_bytes, bf16_encode, bf16_mix},
-    {"fp16", GW_CODEC_FP16, true, half_bytes, fp16_encode, fp16_mix},
-    {"int8", GW_CODEC_INT8, true, int8_bytes, int8_encode, int8_mix},
-};
-
-const struct gw_codec *gw_codec_at(size_t index)
-{
-    return index < GW_CODECS ? &codecs[index] : NULL;
-}
-
-const struct gw_codec *gw_codec_named(const char *name)
-{
-    for (size_t i = 0; i < GW_CODECS; i++) {
-        if (strcmp(name, codecs[i].name) == 0)
-            return &codecs[i];
-    }
+    struct gw_codec_work *work = aligned_alloc(_Alignof(struct gw_codec_work), sizeof *work);
+    if (!work)
+        return NULL;
+    work->compressors = gw_compressors_new();
+    if (work->compressors)
+        return work;
+    free(work);
     return NULL;
+}
+
+void gw_codec_work_free(struct gw_codec_work *work)
+{
+    if (work)
+        free(work->compressors);
+    free(work);
+}
+
+/* In integers, so that the thread's rounding mode has no say. A fraction has 15 decimal places. */
+size_t gw_codec_picks(const struct gw_codec *codec, size_t total)
+{
+    const uint64_t one = 1000000000000000;
+    const uint64_t share = (uint64_t)llround(codec->fraction * (double)one);
+    const size_t picks = (size_t)(((unsigned __int128)total * share + one / 2) / one);
+    return picks == 0 && total > 0 ? 1 : picks;
+}
+
+struct gw_choice gw_codec_choose(const struct gw_codec *codec, enum gw_type type,
+                                 const void *scores, size_t total, uint64_t seed,
+                                 struct gw_codec_work *work)
+{
+    struct gw_choice choice = {.seed = seed, .total = total, .ties_end = total};
+    if (codec->selector != GW_SELECT_TOPK)
+        return choice;
+    uint64_t mode = gw_float_mode_enter();
+    const struct gw_search search = {type, scores, total, gw_codec_picks(codec, total), work};
+    if (search.wanted < total)
+        gw_threshold_find(&search, gw_threshold_guess(&search), &choice);
+    gw_float_mode_leave(mode);
+    return choice;
+}
+
+uint64_t gw_codec_seed(uint64_t seed, uint64_t rank, uint64_t round, uint64_t tensor)
+{
+    return gw_random_at(gw_random_at(gw_random_at(gw_random_at(seed, 0), rank), round), tensor);
+}
+
+static bool fits_the_work(const struct gw_coding *coding)
+{
+    return (!is_sparse(coding->codec) && !gw_codec_compresses(coding->codec)) ||
+           coding->count <= gw_codec_shard_elements(coding->codec, coding->type);
+}
+
+ptrdiff_t gw_encode(const struct gw_coding *coding, const void *x, void *out)
+{
+    if (coding->count == 0)
+        return 0;
+    if (!fits_the_work(coding))
+        return -1;
+    uint64_t mode = gw_float_mode_enter();
+    ptrdiff_t bytes = is_sparse(coding->codec) ? gw_sparse_encode(coding, x, out)
+                                               : gw_values_encode(coding, NULL, x, out);
+    gw_float_mode_leave(mode);
+    return bytes;
+}
+
+static bool open_shard(const struct gw_coding *coding, const void *shard, size_t bytes,
+                       struct gw_values *values)
+{
+    *values = (struct gw_values){0};
+    if (coding->count == 0)
+        return bytes == 0;
+    if (!fits_the_work(coding))
+        return false;
+    return is_sparse(coding->codec) ? gw_sparse_open(coding, shard, bytes, values)
+                                    : gw_values_open(coding, shard, bytes, values);
+}
+
+static void write_sparse(const struct gw_coding *coding, const struct gw_values *values, void *x)
+{
+    struct gw_codec_work *work = coding->work;
+    const size_t size = gw_type_size(coding->type);
+    gw_values_read(values, coding->type, true, &work->decoded);
+    memset(x, 0, coding->count * size);
+    gw_scatter(size, &work->decoded, work->indices, values->count, x);
+}
+
+bool gw_decode(const struct gw_coding *coding, const void *shard, size_t bytes, void *x)
+{
+    const struct gw_codec *codec = coding->codec;
+    if (coding->count == 0)
+        return bytes == 0;
+    /* Straight into x, which saves a copy. */
+    if (!codec->lossy && gw_codec_compresses(codec))
+        return fits_the_work(coding) && gw_decompress(coding, shard, bytes, x);
+    uint64_t mode = gw_float_mode_enter();
+    struct gw_values values;
+    bool valid = open_shard(coding, shard, bytes, &values);
+    if (valid && is_sparse(codec))
+        write_sparse(coding, &values, x);
+    else if (valid)
+        gw_values_read(&values, coding->type, true, x);
+    gw_float_mode_leave(mode);
+    return valid;
+}
+
+/* The sums that change are brought together, so that they get the same arithmetic as dense ones. */
+static void add_sparse(const struct gw_coding *coding, const struct gw_values *values,
+                       double weight, void *sums)
+{
+    struct gw_codec_work *work = coding->work;
+    const enum gw_type type = gw_sum_type(coding->type);
+    gw_gather(gw_type_size(type), sums, work->indices, values->count, &work->decoded);
+    gw_values_add(values, type, weight, &work->decoded);
+    gw_scatter(gw_type_size(type), &work->decoded, work->indices, values->count, sums);
+}
+
+bool gw_decode_add(const struct gw_coding *coding, const void *shard, size_t bytes, double weight,
+                   void *sums)
+{
+    uint64_t mode = gw_float_mode_enter();
+    struct gw_values values;
+    bool valid = open_shard(coding, shard, bytes, &values);
+    if (valid && values.count > 0 && is_sparse(coding->codec))
+        add_sparse(coding, &values, weight, sums);
+    else if (valid)
+        gw_values_add(&values, gw_sum_type(coding->type), weight, sums);
+    gw_float_mode_leave(mode);
+    return valid;
+}
+
+ptrdiff_t gw_decode_sparse(const struct gw_coding *coding, const void *shard, size_t bytes,
+                           const uint32_t **indices, const void **values)
+{
+    uint64_t mode = gw_float_mode_enter();
+    struct gw_values sent;
+    bool valid = is_sparse(coding->codec) && open_shard(coding, shard, bytes, &sent);
+    if (valid) {
+        gw_values_read(&sent, gw_sum_type(coding->type), true, &coding->work->decoded);
+        *indices = coding->work->indices;
+        *values = &coding->work->decoded;
+    }
+    gw_float_mode_leave(mode);
+    return valid ? (ptrdiff_t)sent.count : -1;
+}
+
+void gw_mix(const struct gw_codec *codec, const struct gw_mix *mix)
+{
+    uint64_t mode = gw_float_mode_enter();
+    if (codec->bits == 0)
+        gw_kernels()->mix[GW_CODEC_NONE](mix);
+    else if (codec->bits < 8)
+        gw_kernels()->mix_blocks(codec->bits, mix);
+    else
+        gw_kernels()->mix[codec->bits == 8 ? GW_CODEC_INT8 : codec->id](mix);
+    gw_float_mode_leave(mode);
+}
+
+void gw_convert(enum gw_type to, void *out, enum gw_type from, const void *in, size_t count)
+{
+    uint64_t mode = gw_float_mode_enter();
+    gw_values_read(&(struct gw_values){.bytes = in, .count = count, .type = from}, to, false, out);
+    gw_float_mode_leave(mode);
 }
 
 void gw_reduce(enum gw_type type, enum gw_reduction reduction, void *out, const void *const *inputs,

@@ -10,7 +10,8 @@ PATH=$PATH:/usr/sbin:/sbin
 # The library, the command and its data set
 DEMO_PACKAGES=(
     gcc libc6-dev meson ninja-build pkgconf
-    libsodium-dev libjansson-dev zlib1g-dev libopenblas-dev dataset-fashion-mnist
+    libsodium-dev libjansson-dev libzstd-dev liblz4-dev zlib1g-dev
+    libopenblas-dev dataset-fashion-mnist
 )
 # Also the verbs and dpdk modules, the benchmark's peer and the tests
 BUILD_PACKAGES=(

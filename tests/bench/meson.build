@@ -4,8 +4,7 @@ foreach name : ['measure', 'pattern', 'counters', 'verdict']
     executable(
       'test_' + name,
       'test_' + name + '.c',
-      link_with: proto_lib,
-      dependencies: [bench_dep, gradwire_dep, cmocka_dep],
+      dependencies: [bench_dep, gradwire_dep, proto_dep, cmocka_dep],
     ),
     suite: 'bench',
   )

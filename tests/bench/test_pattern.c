@@ -94,9 +94,10 @@ static uint64_t wrong_after_mix(const struct gw_codec *codec, int type, size_t m
     fill_inputs(type, ROUND);
     pattern_fill(vector(inputs[2], type), 2, late_round);
     for (int rank = 0; rank < 3; rank++)
-        assert_true(codec->encode(type, inputs[rank], mixed, encoded[rank]));
-    codec->mix(&(struct gw_mix){type, inputs[0], mixed, encoded[0], 1 - weights[0] - weights[1], 2,
-                                (const void *[]){encoded[1], encoded[2]}, weights, NULL});
+        assert_true(gw_encode(&(struct gw_coding){.codec = codec, .type = type, .count = mixed},
+                              inputs[rank], encoded[rank]) > 0);
+    gw_mix(codec, &(struct gw_mix){type, inputs[0], mixed, encoded[0], 1 - weights[0] - weights[1],
+                                   2, (const void *[]){encoded[1], encoded[2]}, weights, NULL});
     struct pattern_mix mix = {0, 2, ranks, weights, pattern_codec_error(codec->name)};
     return pattern_check_mixed(vector(inputs[0], type), &mix, ROUND);
 }
@@ -104,9 +105,12 @@ static uint64_t wrong_after_mix(const struct gw_codec *codec, int type, size_t m
 static void averages_pass_only_when_right(void **state)
 {
     (void)state;
-    for (size_t i = 0; gw_codec_at(i); i++)
+    for (size_t id = 0; id <= GW_CODEC_INT8; id++)
         for (int type = GW_F32; type <= GW_F16; type++) {
-            const struct gw_codec *codec = gw_codec_at(i);
+            struct gw_codec parsed;
+            const struct gw_codec *codec = &parsed;
+            assert_true(
+                gw_codec_parse(gw_codec_example(id), &parsed, (char[GW_CODEC_REASON_MAX]){0}));
             assert_true(pattern_codec_error(codec->name) >= 0);
             assert_int_equal(wrong_after_mix(codec, type, COUNT, ROUND), 0);
             assert_in_range(wrong_after_mix(codec, type, COUNT - SHARD, ROUND), MOST_OF_A_SHARD,

@@ -144,6 +144,37 @@ INLINE bool any_bit(vu32 v)
     return !_mm256_testz_si256((__m256i)v, (__m256i)v);
 }
 
+INLINE uint64_t top_bits_32(vu32 v)
+{
+    return (unsigned)_mm256_movemask_ps((__m256)v);
+}
+
+INLINE uint64_t top_bits_64(vu64 v)
+{
+    return (unsigned)_mm256_movemask_pd((__m256d)v);
+}
+
+INLINE vu8 low_bytes(vu32 first, vu32 second)
+{
+    __m256i packed =
+        _mm256_packus_epi16((__m256i)(first & 0x00ff00ff), (__m256i)(second & 0x00ff00ff));
+    return (vu8)_mm256_permute4x64_epi64(packed, 0xd8);
+}
+
+INLINE void unzip_bytes(vu8 first, vu8 second, vu8 *even, vu8 *odd)
+{
+    *even = low_bytes((vu32)first, (vu32)second);
+    *odd = low_bytes((vu32)first >> 8, (vu32)second >> 8);
+}
+
+INLINE void zip_bytes(vu8 even, vu8 odd, vu8 *first, vu8 *second)
+{
+    __m256i a = _mm256_permute4x64_epi64((__m256i)even, 0xd8);
+    __m256i b = _mm256_permute4x64_epi64((__m256i)odd, 0xd8);
+    *first = (vu8)_mm256_unpacklo_epi8(a, b);
+    *second = (vu8)_mm256_unpackhi_epi8(a, b);
+}
+
 #include "proto/codec/kernels/body.h"
 
 const struct gw_kernels gw_kernels_avx2 = KERNEL_TABLE("avx2", supported);

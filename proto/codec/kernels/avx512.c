@@ -124,6 +124,38 @@ INLINE bool any_bit(vu32 v)
     return _mm512_test_epi32_mask((__m512i)v, (__m512i)v) != 0;
 }
 
+INLINE uint64_t top_bits_32(vu32 v)
+{
+    return _mm512_movepi32_mask((__m512i)v);
+}
+
+INLINE uint64_t top_bits_64(vu64 v)
+{
+    return _mm512_movepi64_mask((__m512i)v);
+}
+
+INLINE vu8 low_bytes(vu32 first, vu32 second)
+{
+    __m512i packed =
+        _mm512_packus_epi16((__m512i)(first & 0x00ff00ff), (__m512i)(second & 0x00ff00ff));
+    return (vu8)_mm512_permutexvar_epi64((__m512i)(vu64){0, 2, 4, 6, 1, 3, 5, 7}, packed);
+}
+
+INLINE void unzip_bytes(vu8 first, vu8 second, vu8 *even, vu8 *odd)
+{
+    *even = low_bytes((vu32)first, (vu32)second);
+    *odd = low_bytes((vu32)first >> 8, (vu32)second >> 8);
+}
+
+INLINE void zip_bytes(vu8 even, vu8 odd, vu8 *first, vu8 *second)
+{
+    const __m512i order = (__m512i)(vu64){0, 4, 1, 5, 2, 6, 3, 7};
+    __m512i a = _mm512_permutexvar_epi64(order, (__m512i)even);
+    __m512i b = _mm512_permutexvar_epi64(order, (__m512i)odd);
+    *first = (vu8)_mm512_unpacklo_epi8(a, b);
+    *second = (vu8)_mm512_unpackhi_epi8(a, b);
+}
+
 #include "proto/codec/kernels/body.h"
 
 const struct gw_kernels gw_kernels_avx512 = KERNEL_TABLE("avx512", supported);

@@ -70,6 +70,17 @@ INLINE vf32 load_as_f32(enum gw_type type, const char *base, size_t at, size_t n
                       load_64(type, base, at + LANES_64, n - LANES_64));
 }
 
+/* A whole vector of sums from decoded values. */
+INLINE vf32 load_f32_32(const float *values)
+{
+    return (vf32)load_bytes((const char *)values, VECTOR_BYTES);
+}
+
+INLINE vf64 load_f32_64(const float *values)
+{
+    return widen_f32((vf32)load_bytes((const char *)values, VECTOR_BYTES / 2));
+}
+
 /* Vector `k` of a step that starts at `at`, from a lossy shard. No step straddles two blocks. */
 INLINE vf32 decode_32(enum gw_codec_id codec, const char *shard, size_t at, size_t k, size_t n)
 {
@@ -78,7 +89,7 @@ INLINE vf32 decode_32(enum gw_codec_id codec, const char *shard, size_t at, size
     const char *block = shard + at / GW_CODEC_BLOCK * GW_INT8_BLOCK_BYTES;
     float scale;
     memcpy(&scale, block, sizeof scale);
-    const char *values = block + GW_INT8_SCALE_BYTES + at % GW_CODEC_BLOCK;
+    const char *values = block + GW_SCALE_BYTES + at % GW_CODEC_BLOCK;
     return widen_i8(load_bytes(values + k * n, n)) * scale;
 }
 

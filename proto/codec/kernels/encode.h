@@ -11,6 +11,10 @@ enum {
     F16_OVERFLOW = 0x477ff000,
 };
 
+enum {
+    GROUP = 4 /* vectors of f32 that make one of bytes */
+};
+
 INLINE vu32 raise_peak(vu32 peak, vf32 v)
 {
     return greater_bits(peak, (vu32)v & 0x7fffffff);
@@ -61,17 +65,28 @@ KERNEL bool encode_fp16(enum gw_type type, const void *x, size_t count, void *ou
     return encode_halves(type, GW_TYPE_F16, x, count, out);
 }
 
-INLINE float int8_scale(uint32_t peak_bits)
+/* The step of a block whose values go from -levels to levels. */
+INLINE float block_scale(uint32_t peak_bits, float levels)
 {
-    /* FLT_MAX / 127 rounds up, to a scale whose 127th multiple is infinite. This is the next. */
-    const float largest = 0x1.020406p121F;
     float peak;
     memcpy(&peak, &peak_bits, sizeof peak);
-    float scale = peak / 127;
-    /* A denormal scale is coarse: rounded down, it could leave the peak far beyond 127 steps. */
-    if (scale < FLT_MIN && scale * 127 < peak)
+    float scale = peak / levels;
+    /* A denormal scale is coarse: rounded down, it could leave the peak far beyond the last level.
+     */
+    if (scale < FLT_MIN && scale * levels < peak)
         return scale + FLT_TRUE_MIN;
-    return scale < largest ? scale : largest;
+    /* FLT_MAX / levels may round up, to a scale whose last level is infinite. Take the next. */
+    return scale * levels <= FLT_MAX ? scale : scale * (1 - FLT_EPSILON / 2);
+}
+
+/* What turns values into steps. A denormal's reciprocal may be infinite, so its block is lifted. */
+INLINE float block_inverse(float scale, vf32 *values, size_t vectors)
+{
+    if (scale >= FLT_MIN)
+        return 1 / scale;
+    for (size_t k = 0; k < vectors; k++)
+        values[k] *= 0x1p64F;
+    return scale > 0 ? 1 / (scale * 0x1p64F) : 1;
 }
 
 /* The vector at `at` of a block of `count` elements, with zeros past the block's end. */
@@ -84,9 +99,6 @@ INLINE vf32 load_padded(enum gw_type type, const char *x, size_t at, size_t coun
 
 INLINE bool encode_int8_block(enum gw_type type, const char *x, size_t count, char *out)
 {
-    enum {
-        GROUP = 4 /* vectors of f32 that make one of bytes */
-    };
     vf32 values[GW_CODEC_BLOCK / LANES_32];
     const size_t vectors = (count + VECTOR_BYTES - 1) / VECTOR_BYTES * GROUP;
     vu32 peak = {0};
@@ -98,21 +110,15 @@ INLINE bool encode_int8_block(enum gw_type type, const char *x, size_t count, ch
     if (peak_bits >= F32_OVERFLOW)
         return false;
 
-    float scale = int8_scale(peak_bits);
+    const float scale = block_scale(peak_bits, 127);
     memcpy(out, &scale, sizeof scale);
-    /* The reciprocal of a denormal may be infinite, so such a block is lifted first, exactly. */
-    if (scale < FLT_MIN) {
-        for (size_t k = 0; k < vectors; k++)
-            values[k] *= 0x1p64F;
-        scale = scale > 0 ? scale * 0x1p64F : 1;
-    }
-    const float inverse = 1 / scale;
+    const float inverse = block_inverse(scale, values, vectors);
     for (size_t k = 0; k < vectors; k += GROUP) {
         const vf32 steps[GROUP] = {values[k] * inverse, values[k + 1] * inverse,
                                    values[k + 2] * inverse, values[k + 3] * inverse};
         size_t at = k * LANES_32;
         size_t bytes = count - at < VECTOR_BYTES ? count - at : VECTOR_BYTES;
-        store_bytes(out + GW_INT8_SCALE_BYTES + at, narrow_i8(steps), bytes);
+        store_bytes(out + GW_SCALE_BYTES + at, narrow_i8(steps), bytes);
     }
     return true;
 }

@@ -72,18 +72,22 @@ INLINE bool WIDE(mix_lossy_step)(const struct gw_mix *mix, enum gw_codec_id code
  * result just out of range. Such lanes are redone at a quarter of the size, and saturate. Lanes
  * that still are not finite had an input that was not.
  */
+INLINE VREAL WIDE(saturate)(enum gw_type type, VREAL plain, VREAL quarter)
+{
+    const VREAL limit = (VREAL){0} + (REAL)largest_finite(type);
+    VREAL saturated = WIDE(lesser)(limit, WIDE(greater)(-limit, quarter * 4));
+    vu32 redone = blend((vu32)(quarter * 0 == 0), (vu32)saturated, (vu32)quarter);
+    vu32 outside = (vu32)((VINT)WIDE(out_of_range)(type, plain) < 0);
+    return WIDE(standard_nan)((VREAL)blend(outside, redone, (vu32)plain));
+}
+
 KERNEL void WIDE(mix_lossy_saturating)(const struct gw_mix *mix, enum gw_codec_id codec, size_t at,
                                        size_t n)
 {
-    const VREAL limit = (VREAL){0} + (REAL)largest_finite(mix->type);
     VREAL plain, quarter;
     WIDE(lossy_sums)(mix, codec, at, 1, n, 1, &plain);
     WIDE(lossy_sums)(mix, codec, at, 1, n, (REAL)0.25, &quarter);
-    VREAL saturated = WIDE(lesser)(limit, WIDE(greater)(-limit, quarter * 4));
-    vu32 redone = blend((vu32)(quarter * 0 == 0), (vu32)saturated, (vu32)quarter);
-    vu32 outside = (vu32)((VINT)WIDE(out_of_range)(mix->type, plain) < 0);
-    VREAL result = (VREAL)blend(outside, redone, (vu32)plain);
-    WIDE(store)(mix->type, mix->x, at, n, WIDE(standard_nan)(result));
+    WIDE(store)(mix->type, mix->x, at, n, WIDE(saturate)(mix->type, plain, quarter));
 }
 
 INLINE bool WIDE(mix_step)(const struct gw_mix *mix, enum gw_codec_id codec, size_t at,
@@ -122,4 +126,82 @@ INLINE void WIDE(mix_rest)(const struct gw_mix *mix, enum gw_codec_id codec, siz
         if (!done)
             WIDE(mix_lossy_saturating)(mix, codec, at, n);
     }
+}
+
+/* The lossy expression for the `count` elements of the block at `at`. */
+INLINE void WIDE(block_sums)(unsigned bits, const struct gw_mix *mix, enum gw_type type, size_t at,
+                             size_t count, REAL factor, VREAL *sum)
+{
+    const size_t start = gw_blocks_bytes(bits, at);
+    _Alignas(VECTOR_BYTES) float own[GW_CODEC_BLOCK], theirs[GW_CODEC_BLOCK];
+    decode_block(bits, (const char *)mix->own + start, count, (char *)own);
+    for (size_t i = 0; i < count; i += LANES)
+        sum[i / LANES] = -(VREAL){0};
+    for (size_t j = 0; j < mix->neighbours; j++) {
+        const REAL weight = (REAL)mix->weights[j];
+        decode_block(bits, (const char *)mix->shards[j] + start, count, (char *)theirs);
+        for (size_t i = 0; i < count; i += LANES) {
+            VREAL term =
+                (WIDE(load_f32)(theirs + i) * factor - WIDE(load_f32)(own + i) * factor) * weight;
+            sum[i / LANES] += term;
+        }
+    }
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t n = count - i < LANES ? count - i : LANES;
+        sum[i / LANES] += WIDE(load)(type, mix->x, at + i, n) * factor;
+    }
+}
+
+KERNEL void WIDE(mix_block_saturating)(unsigned bits, const struct gw_mix *mix, size_t at,
+                                       size_t count)
+{
+    VREAL sums[2][GW_CODEC_BLOCK / LANES];
+#pragma GCC unroll 1
+    for (size_t pass = 0; pass < 2; pass++)
+        WIDE(block_sums)(bits, mix, mix->type, at, count, pass ? (REAL)0.25 : 1, sums[pass]);
+    for (size_t i = 0; i < count; i += LANES) {
+        VREAL result = WIDE(saturate)(mix->type, sums[0][i / LANES], sums[1][i / LANES]);
+        WIDE(store)(mix->type, mix->x, at + i, count - i < LANES ? count - i : LANES, result);
+    }
+}
+
+/* Values of less than a byte are unpacked a block at a time, so these sums pass through memory. */
+INLINE void WIDE(mix_blocks)(unsigned bits, const struct gw_mix *mix, enum gw_type type)
+{
+    char *const x = mix->x;
+    size_t at = 0;
+    for (; at + GW_CODEC_BLOCK <= mix->count; at += GW_CODEC_BLOCK) {
+        VREAL sum[GW_CODEC_BLOCK / LANES];
+        VWORD outside = {0};
+        fetch_ahead(type, x, at, GW_CODEC_BLOCK, mix->count);
+        WIDE(block_sums)(bits, mix, type, at, GW_CODEC_BLOCK, 1, sum);
+        for (size_t k = 0; k < GW_CODEC_BLOCK / LANES; k++)
+            outside |= WIDE(out_of_range)(type, sum[k]);
+        if (any_bit((vu32)(outside & SIGN))) {
+            WIDE(mix_block_saturating)(bits, mix, at, GW_CODEC_BLOCK);
+            continue;
+        }
+        for (size_t k = 0; k < GW_CODEC_BLOCK / LANES; k++)
+            WIDE(store)(type, x, at + k * LANES, LANES, sum[k]);
+    }
+    if (at < mix->count)
+        WIDE(mix_block_saturating)(bits, mix, at, mix->count - at);
+}
+
+INLINE void WIDE(accumulate_step)(enum gw_type type, const char *values, size_t at, size_t n,
+                                  REAL weight, char *sums)
+{
+    VREAL sum =
+        WIDE(load)(gw_sum_type(type), sums, at, n) + WIDE(load)(type, values, at, n) * weight;
+    WIDE(store)(gw_sum_type(type), sums, at, n, WIDE(standard_nan)(sum));
+}
+
+INLINE void WIDE(accumulate)(enum gw_type type, const char *values, size_t count, REAL weight,
+                             char *sums)
+{
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        WIDE(accumulate_step)(type, values, at, LANES, weight, sums);
+    if (at < count)
+        WIDE(accumulate_step)(type, values, at, count - at, weight, sums);
 }

@@ -4,7 +4,6 @@
 #include "proto/codec/kernels/vector.h"
 
 typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
 
 /* What separates the exponent biases of f32 and f16, in place in an f32. */
 static const uint32_t f16_rebias = (127U - 15U) << 23;
@@ -128,6 +127,32 @@ INLINE uint32_t greatest_bits(vu32 v)
 INLINE bool any_bit(vu32 v)
 {
     return (((vu64)v)[0] | ((vu64)v)[1]) != 0;
+}
+
+INLINE uint64_t top_bits_32(vu32 v)
+{
+    vu64 bits = (vu64)((vu32)((vi32)v >> 31) & (vu32){1, 2, 4, 8});
+    uint64_t halves = bits[0] | bits[1];
+    return (uint32_t)(halves | halves >> 32);
+}
+
+INLINE uint64_t top_bits_64(vu64 v)
+{
+    return v[0] >> 63 | v[1] >> 63 << 1;
+}
+
+INLINE void unzip_bytes(vu8 first, vu8 second, vu8 *even, vu8 *odd)
+{
+    *even = even_bytes(first, second);
+    *odd = even_bytes((vu8)((vu16)first >> 8), (vu8)((vu16)second >> 8));
+}
+
+INLINE void zip_bytes(vu8 even, vu8 odd, vu8 *first, vu8 *second)
+{
+    *first =
+        __builtin_shufflevector(even, odd, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    *second = __builtin_shufflevector(even, odd, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14,
+                                      30, 15, 31);
 }
 
 #include "proto/codec/kernels/body.h"

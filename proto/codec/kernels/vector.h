@@ -20,6 +20,7 @@
 
 typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
@@ -56,6 +57,14 @@ INLINE vu32 greater_bits(vu32 a, vu32 b);
 INLINE uint32_t greatest_bits(vu32 v);
 
 INLINE bool any_bit(vu32 v);
+
+/* Bit i is the top bit of lane i. */
+INLINE uint64_t top_bits_32(vu32 v);
+INLINE uint64_t top_bits_64(vu64 v);
+
+/* The bytes of two vectors into the even and the odd ones, and back. */
+INLINE void unzip_bytes(vu8 first, vu8 second, vu8 *even, vu8 *odd);
+INLINE void zip_bytes(vu8 even, vu8 odd, vu8 *first, vu8 *second);
 
 /* Each lane of `mask` is all ones, for `yes`, or all zeros. */
 INLINE vu32 blend(vu32 mask, vu32 yes, vu32 no)

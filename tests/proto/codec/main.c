@@ -57,5 +57,8 @@ int main(int argc, char **argv)
     if (cmocka_run_group_tests(choice, NULL, NULL) != 0 || !gw_kernels_choose(kernels))
         return 1;
     printf("kernels: %s\n", gw_kernels_name());
-    return run_table_tests() + run_encode_tests() + run_mix_tests() + run_reduce_tests() != 0;
+    return run_table_tests() + run_encode_tests() + run_decode_tests() + run_sparse_tests() +
+               run_threshold_tests() + run_lossless_tests() + run_damage_tests() + run_mix_tests() +
+               run_reduce_tests() !=
+           0;
 }

@@ -2,11 +2,17 @@ codec_test = executable(
   'test-codec',
   'main.c',
   'reference.c',
+  'reference_sparse.c',
   'support.c',
+  'test_damage.c',
+  'test_decode.c',
   'test_encode.c',
+  'test_lossless.c',
   'test_mix.c',
   'test_reduce.c',
+  'test_sparse.c',
   'test_table.c',
+  'test_threshold.c',
   dependencies: [proto_dep, cmocka_dep],
 )
 foreach kernels : ['portable', 'avx2', 'avx512']

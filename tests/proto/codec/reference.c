@@ -112,54 +112,138 @@ void put(enum gw_type type, void *base, size_t at, double value)
     put_bits(type, base, at, number.bits);
 }
 
-static enum gw_type half_type(enum gw_codec_id codec)
+static enum gw_type plain_type(const struct gw_codec *codec, enum gw_type type)
 {
-    return codec == GW_CODEC_BF16 ? GW_TYPE_BF16 : GW_TYPE_F16;
+    if (codec->bits == 0)
+        return type;
+    return codec->id == GW_CODEC_BF16 ? GW_TYPE_BF16 : GW_TYPE_F16;
 }
 
-static void encode_block(const float *values, size_t count, int8_t *block)
+static bool has_blocks(const struct gw_codec *codec)
 {
+    return codec->bits >= 1 && codec->bits <= 8;
+}
+
+size_t reference_bytes(const struct gw_codec *codec, enum gw_type type, size_t count)
+{
+    if (!has_blocks(codec))
+        return count * gw_type_size(plain_type(codec, type));
+    const size_t rest = count % 256;
+    return count / 256 * (4 + 32 * codec->bits) + (rest ? 4 + (rest * codec->bits + 7) / 8 : 0);
+}
+
+uint64_t reference_random(uint64_t seed, uint64_t index)
+{
+    uint64_t z = seed + 0x9e3779b97f4a7c15 * (index + 1);
+    z ^= z >> 30;
+    z *= 0xbf58476d1ce4e5b9;
+    z ^= z >> 27;
+    z *= 0x94d049bb133111eb;
+    return z ^ (z >> 31);
+}
+
+static double draw(uint64_t seed, size_t element)
+{
+    const uint64_t key = reference_random(seed, 0);
+    uint32_t h = (uint32_t)(element * 0x9e3779b9 + key);
+    h ^= h >> 16;
+    h *= 0x21f0aaad;
+    h ^= h >> 15;
+    h ^= (uint32_t)(key >> 32);
+    h *= 0x735a2d97;
+    return ldexp(h >> 8, -24);
+}
+
+static float sign_scale(const float *values, size_t count, float peak)
+{
+    const float shrink = peak >= 0x1p119F ? 1.0F / 512 : 1;
+    float sums[16] = {0};
+    for (size_t i = 0; i < count; i++)
+        sums[i % 16] += fabsf(values[i]) * shrink;
+    for (size_t left = 16; left > 1; left /= 2) {
+        for (size_t i = left / 2; i < left; i++)
+            sums[i - left / 2] += sums[i];
+    }
+    return fminf(peak, sums[0] / ((float)count * shrink));
+}
+
+static float step_scale(float peak, float levels)
+{
+    const float scale = peak / levels;
+    if (isinf(scale * levels))
+        return nextafterf(scale, 0);
+    return scale < FLT_MIN && scale * levels < peak ? nextafterf(scale, 1) : scale;
+}
+
+static long level_of(const struct gw_coding *coding, size_t element, float value, float scale)
+{
+    if (coding->codec->bits == 1)
+        return signbit(value) != 0;
+    const float lift = scale < FLT_MIN ? 0x1p64F : 1;
+    const float steps = scale == 0 ? 0 : value * lift * (1 / (scale * lift));
+    if (!coding->codec->stochastic)
+        return lrintf(steps);
+    const double size = fmin(fabsf(steps), (1 << (coding->codec->bits - 1)) - 1);
+    const long level = (long)size + (draw(coding->choice->seed, element) < size - floor(size));
+    return steps < 0 ? -level : level;
+}
+
+static void encode_block(const struct gw_coding *coding, const float *values,
+                         const size_t *elements, size_t count, uint8_t *block)
+{
+    const unsigned bits = coding->codec->bits;
     float peak = 0;
     for (size_t i = 0; i < count; i++)
         peak = fmaxf(peak, fabsf(values[i]));
-    float scale = peak / 127;
-    if (isinf(scale * 127))
-        scale = nextafterf(scale, 0);
-    if (scale < FLT_MIN && scale * 127 < peak)
-        scale = nextafterf(scale, 1);
+    const float scale = bits == 1 ? sign_scale(values, count, peak)
+                                  : step_scale(peak, (float)((1 << (bits - 1)) - 1));
     put(GW_TYPE_F32, block, 0, scale);
-    float lift = scale < FLT_MIN ? 0x1p64F : 1;
-    for (size_t i = 0; i < count; i++)
-        block[4 + i] = (int8_t)(peak == 0 ? 0 : lrintf(values[i] * lift * (1 / (scale * lift))));
+    memset(block + 4, 0, (count * bits + 7) / 8);
+    for (size_t i = 0; i < count; i++) {
+        const unsigned long level = (unsigned long)level_of(coding, elements[i], values[i], scale);
+        for (size_t bit = 0, at = i * bits; bit < bits; bit++, at++)
+            block[4 + at / 8] |= (uint8_t)((level >> bit & 1) << at % 8);
+    }
 }
 
-bool reference_encode(enum gw_codec_id codec, enum gw_type type, const void *x, size_t count,
+bool reference_encode(const struct gw_coding *coding, const uint32_t *indices, const void *x,
                       void *out)
 {
-    if (codec == GW_CODEC_NONE) {
-        memcpy(out, x, count * gw_type_size(type));
+    const struct gw_codec *codec = coding->codec;
+    const enum gw_type type = coding->type;
+    if (codec->bits == 0) {
+        memcpy(out, x, coding->count * gw_type_size(type));
         return true;
     }
     float block[256];
-    for (size_t i = 0; i < count; i++) {
+    size_t elements[256];
+    for (size_t i = 0; i < coding->count; i++) {
         float value = (float)get(type, x, i);
-        if (!isfinite(codec == GW_CODEC_INT8 ? value : round_to(half_type(codec), value)))
+        if (!isfinite(has_blocks(codec) ? value : round_to(plain_type(codec, type), value)))
             return false;
         block[i % 256] = value;
-        if (codec != GW_CODEC_INT8)
-            put(half_type(codec), out, i, value);
-        else if (i % 256 == 255 || i == count - 1)
-            encode_block(block, i % 256 + 1, (int8_t *)out + i / 256 * 260);
+        elements[i % 256] = coding->offset + (indices ? indices[i] : i);
+        if (!has_blocks(codec))
+            put(plain_type(codec, type), out, i, value);
+        else if (i % 256 == 255 || i == coding->count - 1)
+            encode_block(coding, block, elements, i % 256 + 1,
+                         (uint8_t *)out + reference_bytes(codec, type, i - i % 256));
     }
     return true;
 }
 
-double reference_decode(enum gw_codec_id codec, enum gw_type type, const void *shard, size_t at)
+double reference_decode(const struct gw_codec *codec, enum gw_type type, const void *shard,
+                        size_t at)
 {
-    if (codec != GW_CODEC_INT8)
-        return get(codec == GW_CODEC_NONE ? type : half_type(codec), shard, at);
-    const int8_t *block = (const int8_t *)shard + at / 256 * 260;
-    return round_to(GW_TYPE_F32, block[4 + at % 256] * get(GW_TYPE_F32, block, 0));
+    if (!has_blocks(codec))
+        return get(plain_type(codec, type), shard, at);
+    const uint8_t *block = (const uint8_t *)shard + reference_bytes(codec, type, at - at % 256);
+    const size_t first = at % 256 * codec->bits, last = first + codec->bits - 1;
+    const int field =
+        (block[4 + first / 8] | block[4 + last / 8] << 8) >> first % 8 & ((1 << codec->bits) - 1);
+    const int level = field - (field >> (codec->bits - 1) << codec->bits);
+    return round_to(GW_TYPE_F32,
+                    (codec->bits == 1 ? 1 - 2 * field : level) * get(GW_TYPE_F32, block, 0));
 }
 
 static double mix_exact(const struct gw_mix *mix, size_t at)
@@ -179,7 +263,8 @@ static double mix_exact(const struct gw_mix *mix, size_t at)
     return sum > high ? high : sum;
 }
 
-static double lossy_sum(enum gw_codec_id codec, const struct gw_mix *mix, size_t at, double factor)
+static double lossy_sum(const struct gw_codec *codec, const struct gw_mix *mix, size_t at,
+                        double factor)
 {
     const enum gw_type real = sum_type(mix->type);
     double own = round_to(real, reference_decode(codec, mix->type, mix->own, at) * factor);
@@ -193,7 +278,7 @@ static double lossy_sum(enum gw_codec_id codec, const struct gw_mix *mix, size_t
     return round_to(real, round_to(real, get(mix->type, mix->x, at) * factor) + change);
 }
 
-static double mix_lossy(enum gw_codec_id codec, const struct gw_mix *mix, size_t at)
+static double mix_lossy(const struct gw_codec *codec, const struct gw_mix *mix, size_t at)
 {
     const double largest = format_of(mix->type)->largest;
     double plain = lossy_sum(codec, mix, at, 1);
@@ -203,11 +288,10 @@ static double mix_lossy(enum gw_codec_id codec, const struct gw_mix *mix, size_t
     return isfinite(quarter) ? fmax(-largest, fmin(largest, 4 * quarter)) : quarter;
 }
 
-void reference_mix(enum gw_codec_id codec, const struct gw_mix *mix, void *out)
+void reference_mix(const struct gw_codec *codec, const struct gw_mix *mix, void *out)
 {
     for (size_t i = 0; i < mix->count; i++)
-        put(mix->type, out, i,
-            codec == GW_CODEC_NONE ? mix_exact(mix, i) : mix_lossy(codec, mix, i));
+        put(mix->type, out, i, codec->lossy ? mix_lossy(codec, mix, i) : mix_exact(mix, i));
 }
 
 static bool precedes(double a, double b)

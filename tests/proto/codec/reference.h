@@ -26,11 +26,25 @@ void put(enum gw_type type, void *base, size_t at, double value);
 int64_t get_integer(enum gw_type type, const void *base, size_t at);
 void put_bits(enum gw_type type, void *base, size_t at, uint64_t bits);
 
-bool reference_encode(enum gw_codec_id codec, enum gw_type type, const void *x, size_t count,
+uint64_t reference_random(uint64_t seed, uint64_t index);
+size_t reference_bytes(const struct gw_codec *codec, enum gw_type type, size_t count);
+
+/* The values alone, uncompressed. `indices` are their places in the shard; NULL for all of it. */
+bool reference_encode(const struct gw_coding *coding, const uint32_t *indices, const void *x,
                       void *out);
-double reference_decode(enum gw_codec_id codec, enum gw_type type, const void *shard, size_t at);
+double reference_decode(const struct gw_codec *codec, enum gw_type type, const void *shard,
+                        size_t at);
+
+void reference_greatest(enum gw_type type, const void *scores, size_t total, size_t wanted,
+                        bool *picked);
+/* What precedes a sparse shard's values. Both return its bytes, and list the shard's picks. */
+size_t reference_topk_header(const bool *picked, size_t count, uint32_t *indices, size_t *picks,
+                             uint8_t *out);
+size_t reference_randk_header(const struct gw_coding *coding, uint32_t *indices, size_t *picks,
+                              uint8_t *out);
+
 /* Leaves mix->x alone. */
-void reference_mix(enum gw_codec_id codec, const struct gw_mix *mix, void *out);
+void reference_mix(const struct gw_codec *codec, const struct gw_mix *mix, void *out);
 void reference_reduce(enum gw_type type, enum gw_reduction reduction, void *out,
                       const void *const *inputs, size_t input_count, size_t count);
 

@@ -43,6 +43,50 @@ double random_unit(void)
     return (double)(random_bits() >> 11) * 0x1p-53;
 }
 
+double random_normal(void)
+{
+    const double radius = sqrt(-2 * log(1 - random_unit()));
+    return radius * cos(2 * M_PI * random_unit());
+}
+
+struct gw_codec codec_named(const char *name)
+{
+    struct gw_codec codec;
+    char why[GW_CODEC_REASON_MAX];
+    if (!gw_codec_parse(name, &codec, why))
+        fail_msg("%s", why);
+    return codec;
+}
+
+const struct gw_codec *codec_at(unsigned variant)
+{
+    static const char *const names[DENSE_CODECS] = {
+        "none",   "bf16",   "fp16",   "int8",   "int4",   "sign", "qsgd:2", "qsgd:3",
+        "qsgd:4", "qsgd:5", "qsgd:6", "qsgd:7", "qsgd:8", "zstd", "lz4"};
+    static struct gw_codec codecs[DENSE_CODECS];
+    if (!codecs[variant].name[0])
+        codecs[variant] = codec_named(names[variant]);
+    return &codecs[variant];
+}
+
+struct gw_coding coding_of(const struct gw_codec *codec, enum gw_type type, size_t count)
+{
+    static struct gw_codec_work *work;
+    static struct gw_choice choice;
+    work = work ? work : gw_codec_work_new();
+    assert_non_null(work);
+    choice = (struct gw_choice){.seed = random_bits()};
+    const size_t offset = (random_bits() >> (24 + random_below(40))) * GW_CODEC_BLOCK;
+    return (struct gw_coding){codec, type, count, work, &choice, offset, NULL};
+}
+
+bool encodes(const struct gw_codec *codec, enum gw_type type, const void *x, size_t count,
+             void *out)
+{
+    const struct gw_coding coding = coding_of(codec, type, count);
+    return gw_encode(&coding, x, out) >= 0;
+}
+
 void *guarded(size_t bytes)
 {
     assert_true(slots_used < SLOTS && bytes <= SLOT_BYTES / 2);
@@ -59,6 +103,11 @@ void *guarded(size_t bytes)
     slot->bytes = bytes;
     memset(slot->start - GUARD_BYTES, GUARD, GUARD_BYTES + bytes + slack);
     return slot->start;
+}
+
+void *guarded_copy(const void *from, size_t bytes)
+{
+    return memcpy(guarded(bytes), from, bytes);
 }
 
 static void check_guard(const uint8_t *from, const uint8_t *to)
@@ -193,4 +242,35 @@ void expect_within(double got, long double expected, long double bound)
 {
     if (!(fabsl(got - expected) <= bound))
         fail_msg("%s: %a is not within %La of %La", sample_name, got, bound, expected);
+}
+
+void expect_decodes_to(const struct gw_coding *coding, const void *shard, size_t bytes,
+                       const uint32_t *indices, size_t sent, const void *values)
+{
+    const enum gw_type type = coding->type, real = sum_type(type);
+    const size_t count = coding->count;
+    const double weight = round_to(real, random_unit() - 0.5), largest = format_of(type)->largest;
+    void *x = guarded(count * gw_type_size(type));
+    void *expected = memset(guarded(count * gw_type_size(type)), 0, count * gw_type_size(type));
+    void *sums = guarded_tensor(real, count, VALUES_ORDINARY);
+    void *expected_sums = guarded_copy(sums, count * gw_type_size(real));
+    void *expected_values = guarded(sent * gw_type_size(real));
+    for (size_t i = 0; i < sent; i++) {
+        const size_t at = indices ? indices[i] : i;
+        const double value = reference_decode(coding->codec, type, values, i);
+        put(type, expected, at, fmax(-largest, fmin(largest, value)));
+        put(real, expected_sums, at, get(real, sums, at) + round_to(real, weight * value));
+        put(real, expected_values, i, value);
+    }
+    assert_true(gw_decode(coding, shard, bytes, x));
+    expect_same_bits(type, x, coding->codec->lossy ? expected : values, count);
+    assert_true(gw_decode_add(coding, shard, bytes, weight, sums));
+    expect_same_bits(real, sums, expected_sums, count);
+    if (!indices)
+        return;
+    const uint32_t *got_indices;
+    const void *got_values;
+    assert_int_equal(gw_decode_sparse(coding, shard, bytes, &got_indices, &got_values), sent);
+    expect_same_bits(GW_TYPE_I32, got_indices, indices, sent);
+    expect_same_bits(real, got_values, expected_values, sent);
 }

@@ -1,6 +1,7 @@
 /* The formats of the shards. */
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "tests/proto/codec/support.h"
@@ -9,22 +10,39 @@ static void shards_have_the_documented_bytes(void **state)
 {
     (void)state;
     const float x[] = {1, -2.5F, 63.5F, 0.25F};
-    const uint8_t expected[GW_CODECS][16] = {
-        {0, 0, 0x80, 0x3f, 0, 0, 0x20, 0xc0, 0, 0, 0x7e, 0x42, 0, 0, 0x80, 0x3e},
-        {0x80, 0x3f, 0x20, 0xc0, 0x7e, 0x42, 0x80, 0x3e},
-        {0x00, 0x3c, 0x00, 0xc1, 0xf0, 0x53, 0x00, 0x34},
-        {0, 0, 0, 0x3f, 0x02, 0xfb, 0x7f, 0x00},
+    const struct {
+        const char *codec, *hex;
+    } cases[] = {
+        {"none", "0000803f000020c000007e420000803e"},
+        {"bf16", "803f20c07e42803e"},
+        {"fp16", "003c00c1f0530034"},
+        {"int8", "0000003f02fb7f00"},
+        {"int4", "922411410007"},
+        {"sign", "0080864102"},
+        {"zstd", "0000803f000020c000007e420000803e"},
+        {"topk:0.5", "02000006000020c000007e42"},
+        {"topk:0.5+int8", "020000060000003ffb7f"},
     };
-    for (size_t id = 0; id < GW_CODECS; id++) {
-        uint8_t shard[16] = {0};
-        assert_true(gw_codec_at(id)->encode(GW_TYPE_F32, x, 4, shard));
-        assert_memory_equal(shard, expected[id], sizeof shard);
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        const struct gw_codec codec = codec_named(cases[i].codec);
+        struct gw_coding coding = coding_of(&codec, GW_TYPE_F32, 4);
+        const struct gw_choice choice = gw_codec_choose(&codec, GW_TYPE_F32, x, 4, 0, coding.work);
+        coding.choice = &choice;
+        coding.offset = 0;
+        uint8_t shard[32];
+        char hex[2 * sizeof shard + 1] = "";
+        const ptrdiff_t bytes = gw_encode(&coding, x, shard);
+        for (ptrdiff_t at = 0; at < bytes; at++)
+            (void)snprintf(hex + 2 * at, 3, "%02x", shard[at]);
+        assert_string_equal(hex, cases[i].hex);
     }
 }
 
-static double int8_bound(double peak)
+/* Half a step when rounding to nearest, and a whole one when at random. */
+static double block_bound(const struct gw_codec *codec, double peak)
 {
-    return peak / 253.9 + 0x1p-149;
+    const double step = peak / ((1 << (codec->bits - 1)) - 1) + 0x1p-149;
+    return (codec->stochastic ? 1.0001 : 0.5001) * step + 0x1p-150;
 }
 
 static double half_bound(enum gw_codec_id codec, enum gw_type type, double value)
@@ -33,60 +51,70 @@ static double half_bound(enum gw_codec_id codec, enum gw_type type, double value
     return (ulp(codec == GW_CODEC_BF16 ? GW_TYPE_BF16 : GW_TYPE_F16, value) + to_f32) / 2;
 }
 
-static void check_error_bounds(const struct sample *sample, const void *x, const void *shard)
+static void check_error_bounds(const struct gw_coding *coding, const void *x, const void *shard)
 {
-    double peaks[MAX_COUNT / 256 + 1] = {0};
-    for (size_t i = 0; i < sample->count; i++)
-        peaks[i / 256] = fmax(peaks[i / 256], fabs(get(sample->type, x, i)));
-    for (size_t i = 0; i < sample->count; i++) {
-        double value = get(sample->type, x, i);
-        double bound = sample->variant == GW_CODEC_INT8
-                           ? int8_bound(peaks[i / 256])
-                           : half_bound(sample->variant, sample->type, value);
-        expect_within(reference_decode(sample->variant, sample->type, shard, i), value, bound);
+    const struct gw_codec *codec = coding->codec;
+    double peaks[MAX_COUNT / 256 + 1] = {0}, sums[MAX_COUNT / 256 + 1] = {0};
+    for (size_t i = 0; i < coding->count; i++) {
+        peaks[i / 256] = fmax(peaks[i / 256], fabs(get(coding->type, x, i)));
+        sums[i / 256] += fabs(get(coding->type, x, i));
+    }
+    for (size_t i = 0; i < coding->count; i++) {
+        const double value = get(coding->type, x, i);
+        const double decoded = reference_decode(codec, coding->type, shard, i);
+        const double mean = sums[i / 256] / fmin(256, (double)(coding->count - i / 256 * 256));
+        if (codec->bits == 1)
+            expect_within(decoded, copysign(mean, value), mean * 0x1p-19 + 0x1p-149);
+        else if (codec->bits <= 8)
+            expect_within(decoded, value, block_bound(codec, peaks[i / 256]));
+        else
+            expect_within(decoded, value, half_bound(codec->id, coding->type, value));
     }
 }
 
 static void check_encode(const struct sample *sample)
 {
-    const struct gw_codec *codec = gw_codec_at(sample->variant);
-    const size_t bytes = codec->encoded_bytes(sample->type, sample->count);
+    struct gw_codec codec = *codec_at(sample->variant);
+    codec.stochastic &= random_below(4) > 0;
+    const struct gw_coding coding = coding_of(&codec, sample->type, sample->count);
+    const size_t bytes = reference_bytes(&codec, sample->type, sample->count);
+    assert_int_equal(gw_codec_bound(&codec, sample->type, sample->count), bytes);
     const void *x = guarded_tensor(sample->type, sample->count, sample->values);
     void *shard = guarded(bytes);
     void *expected = guarded(bytes);
-    bool finite = reference_encode(codec->id, sample->type, x, sample->count, expected);
-    assert_int_equal(codec->encode(sample->type, x, sample->count, shard), finite);
+    bool finite = reference_encode(&coding, NULL, x, expected);
+    assert_int_equal(gw_encode(&coding, x, shard), finite ? (ptrdiff_t)bytes : -1);
     assert_true(finite || sample->values >= VALUES_HUGE);
     if (!finite)
         return;
     assert_memory_equal(shard, expected, bytes);
-    if (codec->lossy)
-        check_error_bounds(sample, x, shard);
+    if (codec.lossy)
+        check_error_bounds(&coding, x, shard);
 }
 
 static void shards_match_the_reference_and_their_error_bounds(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, GW_CODECS, check_encode);
+    for_samples(FLOAT_TYPES, FIXED_CODECS, check_encode);
 }
 
 static void check_one_bad_value(const struct sample *sample)
 {
-    const struct gw_codec *codec = gw_codec_at(sample->variant);
+    const struct gw_codec *codec = codec_at(sample->variant);
     if (sample->count == 0)
         return;
     void *x = guarded_tensor(sample->type, sample->count, VALUES_ORDINARY);
     const double bad[] = {NAN, INFINITY, -INFINITY, 0x1p128};
     size_t at = random_below(4) ? random_below(sample->count) : sample->count - 1;
     put(sample->type, x, at, bad[random_below(4)]);
-    void *shard = guarded(codec->encoded_bytes(sample->type, sample->count));
-    assert_int_equal(codec->encode(sample->type, x, sample->count, shard), !codec->lossy);
+    void *shard = guarded(gw_codec_bound(codec, sample->type, sample->count));
+    assert_int_equal(encodes(codec, sample->type, x, sample->count, shard), !codec->lossy);
 }
 
 static void one_bad_value_anywhere_is_refused(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, GW_CODECS, check_one_bad_value);
+    for_samples(FLOAT_TYPES, FIXED_CODECS, check_one_bad_value);
 }
 
 /* Each half itself, and the three floats around the tie between it and the next half. */
@@ -101,10 +129,10 @@ static void check_every_rounding(enum gw_codec_id codec, enum gw_type half)
         const uint16_t expected[] = {bits, bits, bits + bits % 2, bits + 1};
         size_t finite = fabs(value) == format_of(half)->largest ? 2 : 4;
         uint16_t got[4];
-        assert_true(gw_codec_at(codec)->encode(GW_TYPE_F32, x, finite, got));
+        assert_true(encodes(codec_at(codec), GW_TYPE_F32, x, finite, got));
         expect_same_bits(half, got, expected, finite);
         if (finite < 4)
-            assert_false(gw_codec_at(codec)->encode(GW_TYPE_F32, &tie, 1, got));
+            assert_false(encodes(codec_at(codec), GW_TYPE_F32, &tie, 1, got));
     }
 }
 
@@ -129,8 +157,8 @@ static void check_every_widening(enum gw_codec_id codec, enum gw_type half)
     }
     const void *shard = halves;
     const double one = 1;
-    gw_codec_at(codec)->mix(
-        &(struct gw_mix){GW_TYPE_F32, got, HALVES, zeros, 0, 1, &shard, &one, NULL});
+    gw_mix(codec_at(codec),
+           &(struct gw_mix){GW_TYPE_F32, got, HALVES, zeros, 0, 1, &shard, &one, NULL});
     expect_same_bits(GW_TYPE_F32, got, expected, HALVES);
 }
 
@@ -141,26 +169,32 @@ static void every_half_is_decoded_exactly(void **state)
     check_every_widening(GW_CODEC_FP16, GW_TYPE_F16);
 }
 
-static void check_int8_peaks(float first, float towards, size_t peaks)
+static void check_peaks(const struct gw_codec *codec, float first, float towards, size_t peaks)
 {
     float peak = first;
     for (size_t i = 0; i < peaks; i++) {
-        int8_t shard[6];
-        assert_true(
-            gw_codec_at(GW_CODEC_INT8)->encode(GW_TYPE_F32, (float[]){peak, -peak}, 2, shard));
-        assert_int_equal(shard[4], -shard[5]);
-        expect_within(reference_decode(GW_CODEC_INT8, GW_TYPE_F32, shard, 0), peak,
-                      int8_bound(peak));
+        uint8_t shard[6];
+        assert_true(encodes(codec, GW_TYPE_F32, (float[]){peak, -peak}, 2, shard));
+        expect_within(reference_decode(codec, GW_TYPE_F32, shard, 0), peak,
+                      block_bound(codec, peak));
+        expect_within(reference_decode(codec, GW_TYPE_F32, shard, 1), -peak,
+                      block_bound(codec, peak));
         peak = nextafterf(peak, towards);
     }
 }
 
-static void int8_keeps_peaks_at_both_ends_of_the_range(void **state)
+static void blocks_keep_peaks_at_both_ends_of_the_range(void **state)
 {
     (void)state;
-    check_int8_peaks(0, 1, 40000);
-    check_int8_peaks(126.999F * FLT_MIN, 1, 1000);
-    check_int8_peaks(FLT_MAX, 0, 1000);
+    for (unsigned variant = GW_CODEC_INT8; variant < FIXED_CODECS; variant++) {
+        const struct gw_codec *codec = codec_at(variant);
+        const unsigned levels = (1U << (codec->bits - 1)) - 1;
+        if (levels == 0)
+            continue;
+        check_peaks(codec, 0, 1, 2 * levels * levels + 100);
+        check_peaks(codec, (float)levels * (1 - 0x1p-17F) * FLT_MIN, 1, 1000);
+        check_peaks(codec, FLT_MAX, 0, 1000);
+    }
 }
 
 int run_encode_tests(void)
@@ -171,7 +205,7 @@ int run_encode_tests(void)
         cmocka_unit_test(one_bad_value_anywhere_is_refused),
         cmocka_unit_test(every_half_is_rounded_to_nearest_even),
         cmocka_unit_test(every_half_is_decoded_exactly),
-        cmocka_unit_test(int8_keeps_peaks_at_both_ends_of_the_range),
+        cmocka_unit_test(blocks_keep_peaks_at_both_ends_of_the_range),
     };
     return cmocka_run_group_tests(encode, NULL, NULL);
 }

@@ -7,6 +7,7 @@
 
 struct round {
     const struct gw_codec *codec;
+    struct gw_coding coding;
     struct gw_mix mix;
     const void *before; /* a copy of x */
     const void *shards[MAX_PEERS];
@@ -16,9 +17,9 @@ struct round {
 /* What a codec refuses is replaced by noise, as a broken peer might send. */
 static const void *shard_of(const struct round *round, const void *x)
 {
-    size_t bytes = round->codec->encoded_bytes(round->mix.type, round->mix.count);
+    size_t bytes = gw_codec_bound(round->codec, round->mix.type, round->mix.count);
     uint8_t *shard = guarded(bytes);
-    if (!reference_encode(round->codec->id, round->mix.type, x, round->mix.count, shard)) {
+    if (!reference_encode(&round->coding, NULL, x, shard)) {
         for (size_t i = 0; i < bytes; i++)
             shard[i] = (uint8_t)random_bits();
     }
@@ -30,7 +31,8 @@ static void prepare(struct round *round, const struct sample *sample)
 {
     struct gw_mix *mix = &round->mix;
     const size_t bytes = sample->count * gw_type_size(sample->type);
-    round->codec = gw_codec_at(sample->variant);
+    round->codec = codec_at(sample->variant);
+    round->coding = coding_of(round->codec, sample->type, sample->count);
     round->before = guarded_tensor(sample->type, sample->count, sample->values);
     *mix = (struct gw_mix){
         .type = sample->type,
@@ -54,14 +56,13 @@ static void prepare(struct round *round, const struct sample *sample)
 static void check_accuracy(const struct round *round, size_t at)
 {
     const struct gw_mix *mix = &round->mix;
-    const enum gw_codec_id id = round->codec->id;
     double x = get(mix->type, round->before, at);
-    double own = round->codec->lossy ? reference_decode(id, mix->type, mix->own, at) : x;
+    double own = round->codec->lossy ? reference_decode(round->codec, mix->type, mix->own, at) : x;
     long double exact = x;
     long double size = fmax(fabs(x), fabs(own));
     bool finite = isfinite(x) && isfinite(own);
     for (size_t j = 0; j < mix->neighbours; j++) {
-        double theirs = reference_decode(id, mix->type, mix->shards[j], at);
+        double theirs = reference_decode(round->codec, mix->type, mix->shards[j], at);
         finite = finite && isfinite(theirs);
         exact += mix->weights[j] * ((long double)theirs - own);
         size = fmaxl(size, fabs(theirs));
@@ -81,8 +82,8 @@ static void check_mix(const struct sample *sample)
     struct round round;
     prepare(&round, sample);
     void *expected = guarded(sample->count * gw_type_size(sample->type));
-    reference_mix(round.codec->id, &round.mix, expected);
-    round.codec->mix(&round.mix);
+    reference_mix(round.codec, &round.mix, expected);
+    gw_mix(round.codec, &round.mix);
     expect_same_bits(sample->type, round.mix.x, expected, sample->count);
     /* The bits being equal, a sample of the elements is enough; long doubles are slow. */
     for (size_t i = random_below(8); i < sample->count; i += 8)
@@ -92,7 +93,7 @@ static void check_mix(const struct sample *sample)
 static void mixes_match_the_reference_and_their_error_bound(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, GW_CODECS, check_mix);
+    for_samples(FLOAT_TYPES, FIXED_CODECS, check_mix);
 }
 
 static void check_agreement(const struct sample *sample)
@@ -104,7 +105,7 @@ static void check_agreement(const struct sample *sample)
     const void *shard = shard_of(&round, round.before);
     for (size_t j = 0; j < sample->peers; j++)
         round.shards[j] = shard;
-    round.codec->mix(&round.mix);
+    gw_mix(round.codec, &round.mix);
     for (size_t i = 0; i < sample->count; i++) {
         double before = get(sample->type, round.before, i);
         double after = get(sample->type, round.mix.x, i);
@@ -115,7 +116,7 @@ static void check_agreement(const struct sample *sample)
 static void ranks_that_agree_do_not_move(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, GW_CODECS, check_agreement);
+    for_samples(FLOAT_TYPES, FIXED_CODECS, check_agreement);
 }
 
 static void none_stays_between_inputs_that_nearly_agree(void **state)
@@ -127,8 +128,8 @@ static void none_stays_between_inputs_that_nearly_agree(void **state)
         const float high = nextafterf(low, 3);
         float x = i % 2 ? low : high;
         const void *const shards[] = {&low, &high};
-        gw_codec_at(GW_CODEC_NONE)
-            ->mix(&(struct gw_mix){GW_TYPE_F32, &x, 1, NULL, 1.0 / 3, 2, shards, weights, NULL});
+        gw_mix(codec_at(GW_CODEC_NONE),
+               &(struct gw_mix){GW_TYPE_F32, &x, 1, NULL, 1.0 / 3, 2, shards, weights, NULL});
         assert_true(x == low || x == high);
     }
 }
@@ -136,13 +137,13 @@ static void none_stays_between_inputs_that_nearly_agree(void **state)
 static void opposite_extremes_meet_at_zero(void **state)
 {
     (void)state;
-    const struct gw_codec *codec = gw_codec_at(GW_CODEC_INT8);
+    const struct gw_codec *codec = codec_at(GW_CODEC_INT8);
     float x = FLT_MAX;
     char own[5], theirs[5];
-    assert_true(codec->encode(GW_TYPE_F32, &x, 1, own));
-    assert_true(codec->encode(GW_TYPE_F32, &(float){-FLT_MAX}, 1, theirs));
+    assert_true(encodes(codec, GW_TYPE_F32, &x, 1, own));
+    assert_true(encodes(codec, GW_TYPE_F32, &(float){-FLT_MAX}, 1, theirs));
     const void *shard = theirs;
-    codec->mix(&(struct gw_mix){GW_TYPE_F32, &x, 1, own, 0.5, 1, &shard, &(double){0.5}, NULL});
+    gw_mix(codec, &(struct gw_mix){GW_TYPE_F32, &x, 1, own, 0.5, 1, &shard, &(double){0.5}, NULL});
     expect_within(x, 0, FLT_MAX * 0x1p-22);
 }
 
@@ -157,12 +158,12 @@ static void ring_round(const struct gw_codec *codec, float x[RANKS][COUNT])
     static char encoded[RANKS][sizeof x[0]];
     const double weights[] = {1.0 / 3, 1.0 / 3};
     for (size_t rank = 0; rank < RANKS; rank++)
-        assert_true(codec->encode(GW_TYPE_F32, x[rank], COUNT, encoded[rank]));
+        assert_true(encodes(codec, GW_TYPE_F32, x[rank], COUNT, encoded[rank]));
     for (size_t rank = 0; rank < RANKS; rank++) {
         const void *const shards[] = {encoded[(rank + RANKS - 1) % RANKS],
                                       encoded[(rank + 1) % RANKS]};
-        codec->mix(&(struct gw_mix){GW_TYPE_F32, x[rank], COUNT, encoded[rank], 1.0 / 3, 2, shards,
-                                    weights, NULL});
+        gw_mix(codec, &(struct gw_mix){GW_TYPE_F32, x[rank], COUNT, encoded[rank], 1.0 / 3, 2,
+                                       shards, weights, NULL});
     }
 }
 
@@ -178,8 +179,8 @@ static double mean_over_ranks(float x[RANKS][COUNT], size_t at)
 static void a_ring_keeps_its_mean_and_agrees_to_one_step(void **state)
 {
     (void)state;
-    const double steps[GW_CODECS] = {0x1p-20, 0x1p-8, 0x1p-11, 1.0 / 127}; /* of values below 1 */
-    for (size_t id = 0; id < GW_CODECS; id++) {
+    const double steps[] = {0x1p-20, 0x1p-8, 0x1p-11, 1.0 / 127, 1.0 / 7}; /* of values below 1 */
+    for (unsigned id = 0; id <= GW_CODEC_INT4; id++) {
         static float x[RANKS][COUNT];
         double means[COUNT];
         for (size_t i = 0; i < COUNT; i++) {
@@ -188,7 +189,7 @@ static void a_ring_keeps_its_mean_and_agrees_to_one_step(void **state)
             means[i] = mean_over_ranks(x, i);
         }
         for (int round = 0; round < ROUNDS; round++)
-            ring_round(gw_codec_at(id), x);
+            ring_round(codec_at(id), x);
         for (size_t i = 0; i < COUNT; i++) {
             expect_within(mean_over_ranks(x, i), means[i], ROUNDS * 0x1p-24);
             for (size_t rank = 0; rank < RANKS; rank++)

@@ -7,20 +7,83 @@
 static void ids_names_and_sizes_are_those_of_the_wire(void **state)
 {
     (void)state;
-    const char *const names[] = {"none", "bf16", "fp16", "int8"};
-    const size_t bytes_of_257_doubles[] = {2056, 514, 514, 265};
-    for (size_t id = 0; id < 4; id++) {
-        const struct gw_codec *codec = gw_codec_at(id);
-        assert_ptr_equal(gw_codec_named(names[id]), codec);
-        assert_int_equal(codec->id, id);
-        assert_int_equal(codec->lossy, id != 0);
-        assert_int_equal(codec->encoded_bytes(GW_TYPE_F64, 257), bytes_of_257_doubles[id]);
-        assert_int_equal(codec->encoded_bytes(GW_TYPE_F64, 0), 0);
+    const char *const names[] = {"none", "bf16", "fp16", "int8",      "int4",      "qsgd:4",
+                                 "sign", "zstd", "lz4",  "topk:0.01", "randk:0.01"};
+    const size_t bytes_of_257_doubles[] = {2056, 514,  514,  265,  137, 137,
+                                           41,   2056, 2056, 2092, 2062};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        const struct gw_codec codec = codec_named(names[i]);
+        assert_string_equal(gw_codec_example(i), names[i]);
+        assert_string_equal(codec.name, names[i]);
+        assert_int_equal(codec.id, i < GW_CODECS ? i : GW_CODEC_NONE);
+        assert_int_equal(codec.lossy, bytes_of_257_doubles[i] != 2056);
+        assert_int_equal(codec.stochastic, i == GW_CODEC_QSGD);
+        assert_int_equal(gw_codec_bound(&codec, GW_TYPE_F64, 257), bytes_of_257_doubles[i]);
     }
-    assert_int_equal(gw_codec_named("int8")->encoded_bytes(GW_TYPE_F16, 256), 260);
-    assert_null(gw_codec_at(GW_CODECS));
-    assert_null(gw_codec_named("int"));
-    assert_null(gw_codec_named(""));
+    assert_null(gw_codec_example(sizeof names / sizeof names[0]));
+}
+
+static void equal_codecs_have_one_name(void **state)
+{
+    (void)state;
+    const struct {
+        const char *text, *name;
+        double fraction;
+        unsigned bits;
+    } cases[] = {
+        {"qsgd", "qsgd:4", 1, 4},
+        {"qsgd:2", "qsgd:2", 1, 2},
+        {"topk:1", "topk:1", 1, 0},
+        {"topk:1.000", "topk:1", 1, 0},
+        {"topk:1.", "topk:1", 1, 0},
+        {"topk:.5+none", "topk:0.5", 0.5, 0},
+        {"topk:00.010+qsgd", "topk:0.01+qsgd:4", 0.01, 4},
+        {"topk:1e-05+sign", "topk:0.00001+sign", 1e-5, 1},
+        {"topk:12.5E-3+lz4", "topk:0.0125+lz4", 0.0125, 0},
+        {"topk:1e-15", "topk:0.000000000000001", 1e-15, 0},
+        {"randk:0.6666666666666666+qsgd:8", "randk:0.666666666666667+qsgd:8", 0.666666666666667, 8},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        const struct gw_codec codec = codec_named(cases[i].text);
+        char name[GW_CODEC_NAME_MAX] = "";
+        memcpy(name, cases[i].name, strlen(cases[i].name));
+        assert_memory_equal(codec.name, name, sizeof name);
+        assert_memory_equal(codec_named(name).name, name, sizeof name);
+        assert_true(codec.fraction == cases[i].fraction);
+        assert_int_equal(codec.bits, cases[i].bits);
+    }
+}
+
+static void bad_spellings_get_their_cause_and_an_example(void **state)
+{
+    (void)state;
+    const struct {
+        const char *cause, *texts[16];
+    } cases[] = {
+        {"use one of none bf16",
+         {"", "int", "INT8", "int8 ", "+", "topk:0.1+", "topk:0.1+int3", "top:1"}},
+        {"above 0 and at most 1, as in topk:0.01",
+         {"topk", "topk:", "topk:.", "topk:0", "topk:1.01", "topk:100", "topk:-0.1", "topk:0,01",
+          "topk:1%", "topk:nan", "topk:1e-16", "topk:1e-", "topk:1e-99999999999999999999",
+          "randk:18446744073709551617", "randk+int8"}},
+        {"from 2 to 8, as in qsgd:4", {"qsgd:", "qsgd:1", "qsgd:9", "qsgd:44", "topk:0.1+qsgd:-"}},
+        {"only qsgd, topk and randk take", {"int8:4", "zstd:", "topk:0.1+sign:1"}},
+        {"as in topk:0.01+int8",
+         {"int8+topk:0.1", "int8+zstd", "topk:0.1+randk:0.1", "topk:0.1+int8+lz4"}},
+    };
+    struct gw_codec codec;
+    char why[GW_CODEC_REASON_MAX];
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        for (const char *const *text = cases[i].texts; *text; text++) {
+            assert_false(gw_codec_parse(*text, &codec, why));
+            if (!strstr(why, cases[i].cause) || !strstr(why, *text))
+                fail_msg("%s: %s", *text, why);
+        }
+    }
+    char long_text[1000] = "";
+    assert_false(gw_codec_parse(memset(long_text, '\n', sizeof long_text - 1), &codec, why));
+    assert_non_null(strstr(why, "?...\"; use one of"));
+    assert_false(gw_codec_parse(NULL, &codec, why));
 }
 
 static void empty_tensors_need_no_memory(void **state)
@@ -31,11 +94,21 @@ static void empty_tensors_need_no_memory(void **state)
     for (enum gw_type type = 0; type < GW_TYPES; type++) {
         for (enum gw_reduction reduction = 0; reduction < GW_REDUCTIONS; reduction++)
             gw_reduce(type, reduction, NULL, nothing, 1, 0);
-        for (size_t id = 0; id < GW_CODECS && gw_type_is_float(type); id++) {
-            assert_true(gw_codec_at(id)->encode(type, NULL, 0, NULL));
-            gw_codec_at(id)->mix(
-                &(struct gw_mix){type, NULL, 0, NULL, 0.5, 1, nothing, &weight, NULL});
+    }
+    for (enum gw_type type = 0; gw_type_is_float(type); type++) {
+        for (unsigned variant = 0; variant < FIXED_CODECS; variant++)
+            gw_mix(codec_at(variant),
+                   &(struct gw_mix){type, NULL, 0, NULL, 0.5, 1, nothing, &weight, NULL});
+        for (size_t i = 0; gw_codec_example(i); i++) {
+            const struct gw_codec codec = codec_named(gw_codec_example(i));
+            const struct gw_choice choice = gw_codec_choose(&codec, type, NULL, 0, 0, NULL);
+            const struct gw_coding coding = {.codec = &codec, .type = type, .choice = &choice};
+            assert_int_equal(gw_codec_bound(&codec, type, 0), 0);
+            assert_int_equal(gw_encode(&coding, NULL, NULL), 0);
+            assert_true(gw_decode(&coding, NULL, 0, NULL));
+            assert_true(gw_decode_add(&coding, NULL, 0, weight, NULL));
         }
+        gw_convert(GW_TYPE_F32, NULL, type, NULL, 0);
     }
 }
 
@@ -60,17 +133,21 @@ static bool rounds_upward(void)
     return sum > 1;
 }
 
-/* Encode two tensors, mix the second into the first, and take the mean of the two and that. */
+/* Encode two tensors, mix the second into the first, decode the first, and take a mean of those. */
 static void run_everything(const struct sample *sample, void *x, const void *y, void *out)
 {
-    const struct gw_codec *codec = gw_codec_at(sample->variant);
+    const struct gw_codec *codec = codec_at(sample->variant);
     static char own[MAX_COUNT * sizeof(double)], theirs[MAX_COUNT * sizeof(double)];
     const double weight = 0.3;
-    if (codec->encode(sample->type, x, sample->count, own) &&
-        codec->encode(sample->type, y, sample->count, theirs)) {
+    const struct gw_choice choice = {.seed = 1};
+    const struct gw_coding coding = {codec, sample->type, sample->count, NULL, &choice, 0, NULL};
+    const ptrdiff_t bytes = gw_encode(&coding, x, own);
+    if (bytes >= 0 && gw_encode(&coding, y, theirs) >= 0) {
         const void *shard = theirs;
-        codec->mix(
-            &(struct gw_mix){sample->type, x, sample->count, own, 0.7, 1, &shard, &weight, NULL});
+        gw_mix(codec, &(struct gw_mix){sample->type, x, sample->count, own, 0.7, 1, &shard, &weight,
+                                       NULL});
+        if (gw_decode(&coding, own, (size_t)bytes, out))
+            y = out;
     }
     gw_reduce(sample->type, GW_REDUCE_MEAN, out, (const void *[]){x, y, x}, 3, sample->count);
 }
@@ -102,13 +179,15 @@ static void the_callers_float_mode_is_ignored_and_kept(void **state)
     print_message("the mode is pinned on x86-64 and aarch64 only\n");
     skip();
 #endif
-    for_samples(FLOAT_TYPES, GW_CODECS, check_float_mode);
+    for_samples(FLOAT_TYPES, FIXED_CODECS, check_float_mode);
 }
 
 int run_table_tests(void)
 {
     const struct CMUnitTest table[] = {
         cmocka_unit_test(ids_names_and_sizes_are_those_of_the_wire),
+        cmocka_unit_test(equal_codecs_have_one_name),
+        cmocka_unit_test(bad_spellings_get_their_cause_and_an_example),
         cmocka_unit_test(empty_tensors_need_no_memory),
         cmocka_unit_test(the_callers_float_mode_is_ignored_and_kept),
     };
