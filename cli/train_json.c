@@ -72,6 +72,11 @@ static void print_start(const struct train_settings *settings, const struct trai
     set_text(line, "data", settings->data);
     set_count(line, "train_samples", plan->training_samples);
     set_count(line, "test_samples", plan->test_samples);
+    set_text(line, "data_origin", plan->data_origin);
+    set_count(line, "classes", plan->classes);
+    set_text(line, "partition", partition_name(settings->partition).text);
+    set_count(line, "smallest_share", plan->shares.smallest);
+    set_count(line, "largest_share", plan->shares.largest);
     set_text(line, "model", settings->model->name);
     set_text(line, "layout", plan->layout);
     set_count(line, "parameters", plan->parameters);

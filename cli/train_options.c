@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "cli/usage.h"
-#include "trainer/data/files.h"
+#include "trainer/data/dataset.h"
 
 #define COMMAND "train"
 
@@ -18,16 +18,19 @@ static const char help[] =
     "Train a classifier on N ranks of this host, or without -n as a rank of a launcher's job.\n\n"
     "  -n, --ranks N          Start N ranks\n"
     "      --driver NAME      Set GW_DRIVER. Without GW_DPDK_PORT, dpdk gets a virtual network\n"
-    "      --data DIR         IDX files (default " DATA_DEFAULT_FOLDER ")\n"
-    "      --model NAME       mlp (default) or softmax\n"
-    "      --hidden W,W,...   The widths of the mlp's hidden layers (default 256,128,100)\n"
+    "      --data PATH        A folder of IDX, CIFAR-10 or CSV files, or one CSV file\n"
+    "                         (default " DATA_DEFAULT_FOLDER ")\n"
+    "      --label-column C   The name of a CSV file's labels, or their column's number from 1\n"
+    "      --partition P      Which rank gets a sample: iid (default), by-label or dirichlet:A\n"
+    "      --model NAME       mlp (default), softmax or cnn\n"
+    "      --hidden W,W,...   The widths of the hidden layers (default 256,128,100; for cnn 128)\n"
     "      --algorithm NAME   gossip (default) or allreduce\n"
     "      --graph GRAPH      For gossip: ring (default), full or file:PATH\n"
     "      --codec CODEC      For gossip: none (default), bf16, fp16 or int8\n"
-    "      --epochs E         Passes over the training data (default 10)\n"
+    "      --epochs E         Passes over the training data (default 10; for cnn 6)\n"
     "      --batch B          Samples per step on each rank (default 64)\n"
-    "      --learning-rate R  The schedule's peak (default 0.05 for mlp and 0.02 for softmax,\n"
-    "                         and less in proportion for a batch below 64)\n"
+    "      --learning-rate R  The schedule's peak (default 0.05 for mlp, 0.02 for softmax and\n"
+    "                         0.1 for cnn, and less in proportion for a batch below 64)\n"
     "      --momentum M       From 0 to below 1 (default 0.9)\n"
     "      --weight-decay D   From 0 to below 1 (default 0.0005)\n"
     "      --seed S           For the first weights and the order of samples (default 1)\n"
@@ -44,7 +47,6 @@ static const char help[] =
 
 static const struct train_settings defaults = {
     .data = DATA_DEFAULT_FOLDER,
-    .epochs = 10,
     .batch = 64,
     .seed = 1,
     .learning_rate = NAN, /* the model's */
@@ -62,6 +64,8 @@ enum {
 enum {
     OPTION_DRIVER = 256,
     OPTION_DATA,
+    OPTION_LABEL_COLUMN,
+    OPTION_PARTITION,
     OPTION_MODEL,
     OPTION_HIDDEN,
     OPTION_ALGORITHM,
@@ -88,6 +92,8 @@ static const struct option long_options[] = {
     {"ranks", required_argument, NULL, 'n'},
     {"driver", required_argument, NULL, OPTION_DRIVER},
     {"data", required_argument, NULL, OPTION_DATA},
+    {"label-column", required_argument, NULL, OPTION_LABEL_COLUMN},
+    {"partition", required_argument, NULL, OPTION_PARTITION},
     {"model", required_argument, NULL, OPTION_MODEL},
     {"hidden", required_argument, NULL, OPTION_HIDDEN},
     {"algorithm", required_argument, NULL, OPTION_ALGORITHM},
@@ -207,6 +213,12 @@ static bool take_option(int option, char **argv, struct train_options *options)
     case OPTION_DATA:
         settings->data = optarg;
         return true;
+    case OPTION_LABEL_COLUMN:
+        settings->label_column = optarg;
+        return true;
+    case OPTION_PARTITION:
+        return partition_parse(optarg, &settings->partition) ||
+               usage_error(COMMAND, "--partition takes " PARTITION_CHOICES ", not '%s'", optarg);
     case OPTION_MODEL:
     case OPTION_ALGORITHM:
         return take_choice(option, settings);
@@ -263,6 +275,8 @@ static bool complete_model(struct train_settings *settings)
                            model->name);
     if (settings->hidden.count == 0)
         settings->hidden = model->hidden;
+    if (settings->epochs == 0)
+        settings->epochs = model->epochs;
     /* A small batch's noise, at the full rate, would switch the hidden units off for good. */
     double batch_share = fmin(1, (double)settings->batch / (double)defaults.batch);
     if (isnan(settings->learning_rate))

@@ -9,8 +9,12 @@ static void print_start(const struct train_settings *settings, const struct trai
 {
     printf("model      %s %s, %zu parameters\n", settings->model->name, plan->layout,
            plan->parameters);
-    printf("data       %zu training and %zu test samples\n", plan->training_samples,
-           plan->test_samples);
+    printf("data       %zu training and %zu test samples in %zu classes, from %s\n",
+           plan->training_samples, plan->test_samples, plan->classes, plan->data_origin);
+    printf("partition  %s, %zu", partition_name(settings->partition).text, plan->shares.smallest);
+    if (plan->shares.largest > plan->shares.smallest)
+        printf(" to %zu", plan->shares.largest);
+    puts(" training samples per rank");
     printf("algorithm  %s on %d rank%s", settings->algorithm->name, plan->ranks,
            plan->ranks == 1 ? "" : "s");
     if (settings->graph)

@@ -23,6 +23,8 @@ void job_gather_facts(struct job *job)
     const struct train_settings *settings = job->settings;
     struct facts *facts = &job->facts;
     facts_add(facts, "number of ranks", "%d", job->plan.ranks);
+    if (settings->partition.kind != PARTITION_IID)
+        facts_add(facts, "partition", "%s", partition_name(settings->partition).text);
     add_samples(facts, "training data", &job->data.training);
     add_samples(facts, "test data", &job->data.test);
     facts_add(facts, "model", "%s %s", settings->model->name, job->plan.layout);

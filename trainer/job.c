@@ -10,7 +10,7 @@ static uint64_t divide_up(uint64_t total, uint64_t part)
     return (total + part - 1) / part;
 }
 
-/* The plan follows the largest share of the data, so every rank takes the same steps. */
+/* The plan follows the mean share of the data, so every rank takes the same steps. */
 static void make_plan(struct job *job)
 {
     const struct train_settings *settings = job->settings;
@@ -18,6 +18,9 @@ static void make_plan(struct job *job)
     plan->ranks = gw_size(job->comm);
     plan->training_samples = job->data.training.total;
     plan->test_samples = job->data.test.total;
+    plan->data_origin = job->data.origin;
+    plan->classes = job->data.classes;
+    plan->shares = job->data.training.shares;
 
     uint64_t share = divide_up(plan->training_samples, (uint64_t)plan->ranks);
     plan->batch = settings->batch < share ? settings->batch : share;
@@ -35,6 +38,7 @@ static int make_model(struct job *job)
         .classes = job->data.classes,
         .hidden = job->settings->hidden,
         .batch = job->plan.batch,
+        .image = job->data.image,
     };
     int result = job->settings->model->create(&shape, &job->model, job->failure);
     if (result < 0)
@@ -85,7 +89,9 @@ static int prepare(struct job *job)
     if (sodium_init() < 0)
         return FAIL(job->failure, -EIO, "libsodium cannot start");
     struct dataset_request request = {
-        .folder = job->settings->data,
+        .path = job->settings->data,
+        .label_column = job->settings->label_column,
+        .partition = job->settings->partition,
         .training_limit = job->settings->training_limit,
         .test_limit = job->settings->test_limit,
         .seed = job->settings->seed,

@@ -13,6 +13,7 @@ enum random_purpose {
     RANDOM_WEIGHTS,
     RANDOM_PARTITION,
     RANDOM_BATCHES,
+    RANDOM_SPLIT,
 };
 
 static inline uint64_t random_next(struct random *random)

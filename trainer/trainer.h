@@ -5,12 +5,15 @@
 #include <gradwire/gradwire.h>
 
 #include "trainer/algorithm.h"
+#include "trainer/data/partition.h"
 #include "trainer/failure.h"
 #include "trainer/model/model.h"
 
 /* The same on every rank, except that paths may differ. */
 struct train_settings {
     const char *data;
+    const char *label_column; /* or NULL */
+    struct partition partition;
     const struct model_kind *model;
     struct hidden_layers hidden;
     const struct algorithm *algorithm;
@@ -31,7 +34,9 @@ struct train_plan {
     int ranks;
     const char *layout;
     size_t parameters;
-    size_t training_samples, test_samples;
+    const char *data_origin;
+    size_t training_samples, test_samples, classes;
+    struct share_range shares; /* of the training samples */
     size_t batch;
     uint64_t epochs, steps_per_epoch, steps;
     uint64_t resumed_steps; /* of those, taken before this start */

@@ -11,7 +11,7 @@ PATH=$PATH:/usr/sbin:/sbin
 DEMO_PACKAGES=(
     gcc libc6-dev meson ninja-build pkgconf
     libsodium-dev libjansson-dev libzstd-dev liblz4-dev zlib1g-dev
-    libopenblas-dev dataset-fashion-mnist
+    libopenblas-dev libcsv-dev dataset-fashion-mnist
 )
 # Also the verbs and dpdk modules, the benchmark's peer and the tests
 BUILD_PACKAGES=(

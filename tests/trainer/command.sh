@@ -66,7 +66,7 @@ bad_flags_are_refused() {
     for flags in '-n 0' '--epochs 0' '--epochs 1.5' '--batch -1' '--seed x' '--steps 0' \
         '--learning-rate nan' '--learning-rate 0,1' '--momentum 1' '--weight-decay -1' \
         '--hidden 8,' '--hidden 0' '--hidden 8x8' '--hidden 1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1' \
-        '--model cnn' '--algorithm adam' '--hidden 8 --model softmax' --data --bogus stray; do
+        '--model rnn' '--algorithm adam' '--hidden 8 --model softmax' --data --bogus stray; do
         # shellcheck disable=SC2086 # several words
         refused 2 "${flags%% *}" train $flags
     done

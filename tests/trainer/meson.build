@@ -1,7 +1,12 @@
-foreach name : ['data', 'model']
+foreach name : ['cifar', 'cnn', 'csv', 'data', 'model', 'partition']
   test(
     'trainer-' + name,
-    executable('test_' + name, 'test_' + name + '.c', dependencies: [trainer_dep, cmocka_dep]),
+    executable(
+      'test_' + name,
+      'test_' + name + '.c',
+      name in ['cifar', 'csv', 'data'] ? 'data_folder.c' : [],
+      dependencies: [trainer_dep, cmocka_dep],
+    ),
     suite: 'trainer',
     timeout: 120,
   )
@@ -13,6 +18,22 @@ test(
   args: gradwire_command,
   suite: 'trainer',
   timeout: 240,
+)
+
+test(
+  'trainer-data-sets',
+  find_program('data_sets.sh'),
+  args: gradwire_command,
+  suite: 'trainer',
+  timeout: 240,
+)
+test(
+  'trainer-cnn-target',
+  find_program('cnn_target.sh'),
+  args: gradwire_command,
+  suite: ['trainer', 'long'],
+  is_parallel: false,
+  timeout: 1200,
 )
 
 # The command, with a way to kill it or to fail its disk at a chosen call.

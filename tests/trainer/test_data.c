@@ -1,11 +1,6 @@
-/* Reading data sets: good files in every spelling, damaged ones, and the shares of the ranks. */
-#include <ftw.h>
+/* Reading IDX files: good files in every spelling, damaged ones, and the shares of the ranks. */
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include <cmocka.h>
-
-#include "trainer/data/dataset.h"
+#include "tests/trainer/data_folder.h"
 
 #define IMAGES "train-images-idx3-ubyte"
 #define LABELS "train-labels-idx1-ubyte"
@@ -79,10 +72,7 @@ static struct content gzipped(struct content file)
 
 static void save(const char *name, struct content file)
 {
-    FILE *stream = fopen(name, "wb");
-    assert_non_null(stream);
-    assert_int_equal(fwrite(file.bytes, 1, file.size, stream), file.size);
-    assert_int_equal(fclose(stream), 0);
+    save_bytes(name, file.bytes, file.size);
 }
 
 static void save_good_files(void)
@@ -93,39 +83,11 @@ static void save_good_files(void)
     save(TEST_LABELS, labels(TEST));
 }
 
-static int enter_folder(void **state)
+static int enter_good_folder(void **state)
 {
-    const char *temporary = getenv("TMPDIR");
-    char *folder;
-    if (asprintf(&folder, "%s/gradwire-data-XXXXXX", temporary ? temporary : "/tmp") < 0)
-        return -1;
-    *state = folder;
-    if (!mkdtemp(folder) || chdir(folder) != 0)
-        return -1;
+    enter_folder(state);
     save_good_files();
     return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
-static int leave_folder(void **state)
-{
-    int result = chdir("/") || nftw(*state, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-    free(*state);
-    return result;
-}
-
-static const struct dataset_request everything = {.folder = ".", .ranks = 1};
-
-static void load(struct dataset *data, struct dataset_request request)
-{
-    struct failure failure;
-    if (dataset_load(data, &request, &failure) < 0)
-        fail_msg("%s", failure.text);
 }
 
 static void assert_good(void)
@@ -136,24 +98,11 @@ static void assert_good(void)
     assert_int_equal(data.classes, CLASSES);
     assert_int_equal(data.training.count, TRAINING);
     assert_int_equal(data.test.count, TEST);
-    assert_memory_equal(data.training.images, images(TRAINING).bytes + 16, TRAINING * FEATURES);
+    assert_memory_equal(data.training.values, images(TRAINING).bytes + 16, TRAINING * FEATURES);
     assert_memory_equal(data.training.labels, labels(TRAINING).bytes + 8, TRAINING);
-    assert_memory_equal(data.test.images, images(TEST).bytes + 16, TEST * FEATURES);
+    assert_memory_equal(data.test.values, images(TEST).bytes + 16, TEST * FEATURES);
     assert_memory_equal(data.test.labels, labels(TEST).bytes + 8, TEST);
     dataset_free(&data);
-}
-
-static void assert_request_refused(struct dataset_request request, const char *name,
-                                   const char *cause)
-{
-    struct dataset data;
-    struct failure failure;
-    int result = dataset_load(&data, &request, &failure);
-    dataset_free(&data);
-    if (result == 0)
-        fail_msg("accepted, in place of '%s'", cause);
-    else if (!strstr(failure.text, name) || !strstr(failure.text, cause))
-        fail_msg("'%s' lacks '%s' or '%s'", failure.text, name, cause);
 }
 
 static void assert_refused(const char *name, struct content file, const char *cause)
@@ -204,10 +153,10 @@ static void passes_over_what_unpacking_leaves_behind(void **state)
 static void names_what_is_missing_or_ambiguous(void **state)
 {
     (void)state;
-    assert_request_refused((struct dataset_request){.folder = "no\nwhere", .ranks = 1}, "no?where",
+    assert_request_refused((struct dataset_request){.path = "no\nwhere", .ranks = 1}, "no?where",
                            "No such file");
-    assert_request_refused((struct dataset_request){.folder = IMAGES, .ranks = 1}, IMAGES,
-                           "Not a directory");
+    assert_request_refused((struct dataset_request){.path = IMAGES, .ranks = 1}, IMAGES,
+                           "give --data the folder");
     assert_int_equal(unlink(TEST_LABELS), 0);
     assert_request_refused(everything, TEST_LABELS, "has no file");
     assert_int_equal(symlink("gone", TEST_LABELS), 0);
@@ -271,12 +220,47 @@ static void checks_that_the_files_belong_together(void **state)
     assert_refused(LABELS, one_class, "two classes or more");
 }
 
+static void assert_image(struct content file, struct image_shape expected)
+{
+    struct dataset data;
+    save(IMAGES, file);
+    load(&data, everything);
+    assert_image_equal(data.image, expected);
+    dataset_free(&data);
+}
+
+static struct content with_three_sizes(uint8_t first, uint8_t second, uint8_t third)
+{
+    return (struct content){
+        {0, 0, 8, 4, 0, 0, 0, TRAINING, 0, 0, 0, first, 0, 0, 0, second, 0, 0, 0, third},
+        20 + TRAINING * FEATURES};
+}
+
+static void the_sizes_give_the_shape_of_an_image(void **state)
+{
+    (void)state;
+    assert_image(images(TRAINING), (struct image_shape){1, 2, 3, false});
+    assert_image(with_three_sizes(1, 2, 3), (struct image_shape){1, 2, 3, false});
+    assert_image(with_three_sizes(3, 2, 1), (struct image_shape){1, 3, 2, true});
+}
+
+static void refuses_what_has_no_end(void **state)
+{
+    (void)state;
+    assert_refused(IMAGES, changed(changed(images(TRAINING), 4, 8), 10, 1), "limit of 16 GiB");
+    assert_endless_files_refused(IMAGES, 16);
+    /* A header that promises 2^26 labels, and keeps its word. */
+    save_repeated(LABELS, "\0\0\10\1\4\0\0\0", 8, "\0", 1, 1 << 26);
+    save_repeated(IMAGES, "\0\0\10\2\4\0\0\0\0\0\0\1", 12, "\0", 1, 1 << 26);
+    assert_request_refused(everything, LABELS, "more than 200 times its size");
+}
+
 static void mark_share(const struct samples *samples, int ranks, int *seen)
 {
     size_t least = samples->total / (size_t)ranks;
     assert_in_range(samples->count, least, least + 1);
     for (size_t i = 0; i < samples->count; i++) {
-        int sample = samples->images[i * FEATURES] / 10;
+        int sample = ((uint8_t *)samples->values)[i * FEATURES] / 10;
         assert_int_equal(samples->labels[i], sample % CLASSES);
         seen[sample]++;
     }
@@ -289,7 +273,7 @@ static void every_sample_goes_to_one_rank(void **state)
         int training[TRAINING] = {0}, test[TRAINING] = {0};
         for (int rank = 0; rank < ranks; rank++) {
             struct dataset data;
-            load(&data, (struct dataset_request){.folder = ".", .rank = rank, .ranks = ranks});
+            load(&data, (struct dataset_request){.path = ".", .rank = rank, .ranks = ranks});
             mark_share(&data.training, ranks, training);
             mark_share(&data.test, ranks, test);
             dataset_free(&data);
@@ -299,8 +283,8 @@ static void every_sample_goes_to_one_rank(void **state)
             assert_int_equal(test[i], i < TEST);
         }
     }
-    assert_request_refused((struct dataset_request){.folder = ".", .ranks = TRAINING + 1},
-                           "24 ranks", "23 training samples");
+    assert_request_refused((struct dataset_request){.path = ".", .ranks = TRAINING + 1}, "24 ranks",
+                           "23 training samples");
 }
 
 static void limits_keep_the_first_samples_and_all_classes(void **state)
@@ -311,7 +295,7 @@ static void limits_keep_the_first_samples_and_all_classes(void **state)
     assert_int_equal(data.training.total, 2);
     assert_int_equal(data.test.total, TEST);
     assert_int_equal(data.classes, CLASSES);
-    assert_memory_equal(data.training.images, images(2).bytes + 16, 2 * FEATURES);
+    assert_memory_equal(data.training.values, images(2).bytes + 16, 2 * FEATURES);
     dataset_free(&data);
 }
 
@@ -335,22 +319,24 @@ static void inputs_have_mean_0_and_variance_1(void **state)
     dataset_free(&data);
 }
 
-#define IN_A_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, leave_folder)
+#define WITH_GOOD_FILES(test) cmocka_unit_test_setup_teardown(test, enter_good_folder, leave_folder)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_A_FOLDER(reads_plain_and_gzipped_files_whatever_their_name_says),
-        IN_A_FOLDER(finds_the_usual_spellings),
-        IN_A_FOLDER(passes_over_what_unpacking_leaves_behind),
-        IN_A_FOLDER(names_what_is_missing_or_ambiguous),
-        IN_A_FOLDER(checks_every_header_field),
-        IN_A_FOLDER(refuses_a_file_cut_at_any_byte),
-        IN_A_FOLDER(refuses_extra_bytes_and_a_bad_checksum),
-        IN_A_FOLDER(checks_that_the_files_belong_together),
-        IN_A_FOLDER(every_sample_goes_to_one_rank),
-        IN_A_FOLDER(limits_keep_the_first_samples_and_all_classes),
-        IN_A_FOLDER(inputs_have_mean_0_and_variance_1),
+        WITH_GOOD_FILES(reads_plain_and_gzipped_files_whatever_their_name_says),
+        WITH_GOOD_FILES(finds_the_usual_spellings),
+        WITH_GOOD_FILES(passes_over_what_unpacking_leaves_behind),
+        WITH_GOOD_FILES(names_what_is_missing_or_ambiguous),
+        WITH_GOOD_FILES(checks_every_header_field),
+        WITH_GOOD_FILES(refuses_a_file_cut_at_any_byte),
+        WITH_GOOD_FILES(refuses_extra_bytes_and_a_bad_checksum),
+        WITH_GOOD_FILES(checks_that_the_files_belong_together),
+        WITH_GOOD_FILES(the_sizes_give_the_shape_of_an_image),
+        WITH_GOOD_FILES(refuses_what_has_no_end),
+        WITH_GOOD_FILES(every_sample_goes_to_one_rank),
+        WITH_GOOD_FILES(limits_keep_the_first_samples_and_all_classes),
+        WITH_GOOD_FILES(inputs_have_mean_0_and_variance_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -148,7 +148,7 @@ static void mlp_gradient_matches_finite_differences(void **state)
 static void default_mlp_gradient_matches_finite_differences(void **state)
 {
     (void)state;
-    struct model_shape shape = {784, 10, model_kind_at(0)->hidden, 64};
+    struct model_shape shape = {784, 10, model_kind_at(0)->hidden, .batch = 64};
     check_gradient(shape, 32, 20011);
 }
 
@@ -156,7 +156,7 @@ static void a_nan_in_a_hidden_layer_reaches_the_loss(void **state)
 {
     (void)state;
     struct problem problem;
-    make_problem(&problem, (struct model_shape){5, 3, {2, {4, 4}}, 2}, 2);
+    make_problem(&problem, (struct model_shape){5, 3, {2, {4, 4}}, .batch = 2}, 2);
     assert_true(isfinite(model_loss(&problem)));
     problem.parameters[0] = NAN;
     assert_false(isfinite(model_loss(&problem)));
@@ -188,7 +188,7 @@ static void too_large_a_model_is_refused(void **state)
     (void)state;
     struct model *model;
     struct failure failure;
-    struct model_shape shape = {1 << 20, 10, {1, {1 << 20}}, 1};
+    struct model_shape shape = {1 << 20, 10, {1, {1 << 20}}, .batch = 1};
     assert_int_equal(dense_create(&shape, &model, &failure), -EINVAL);
 }
 

@@ -1,38 +1,53 @@
-/* One rank's share of a labelled data set. It is kept as bytes, and converted batch by batch. */
+/* One rank's share of a labelled data set. It is kept as read, and scaled batch by batch. */
 #ifndef GW_TRAINER_DATA_DATASET_H
 #define GW_TRAINER_DATA_DATASET_H
 
 #include <stddef.h>
 #include <stdint.h>
 
+#include "trainer/data/partition.h"
 #include "trainer/failure.h"
+#include "trainer/image.h"
+
+#define DATA_DEFAULT_FOLDER "/usr/share/datasets/fashion-mnist"
 
 struct dataset_request {
-    const char *folder;
+    const char *path;                  /* a folder, or one CSV file */
     size_t training_limit, test_limit; /* use the first so many samples; 0 for all */
     uint64_t seed;
     int rank, ranks;
+    struct partition partition; /* of the training samples */
+    const char *label_column;   /* for CSV: a name, a number from 1, or NULL */
 };
 
 struct samples {
     size_t total; /* over all ranks */
     size_t count; /* on this rank */
-    uint8_t *images;
+    struct share_range shares;
+    void *values; /* `features` bytes or floats per sample */
     uint8_t *labels;
     uint32_t checksum; /* of all ranks' samples, to tell whether they read the same files */
 };
 
 struct dataset {
-    size_t features; /* bytes in an image */
+    char origin[256]; /* the format, and what the reader decided, in words for the user */
+    size_t features;
+    bool real; /* they are floats, and not bytes */
+    struct image_shape image;
     size_t classes;
+    char **class_names; /* NULL if the files' labels are the classes' numbers */
+
     struct samples training, test;
-    float *mean; /* of each feature, over all ranks' training images */
-    float scale; /* gives those images a variance of 1 */
+
+    /* Over all ranks' training samples, (value - mean) * scale has mean 0 and variance 1. */
+    float *mean;
+    float scale;
+    float *scales; /* one per feature, in place of `scale`, which is then 1; NULL for pixels */
 };
 
 /*
- * Deal the samples out at random, in shares that differ by one at most, and keep this rank's. Every
- * rank gets a training sample, or this fails. Call dataset_free() whatever it returns.
+ * Read the files and keep this rank's share. Every rank gets a training sample, or this fails. Call
+ * dataset_free() whatever it returns.
  */
 int dataset_load(struct dataset *data, const struct dataset_request *request,
                  struct failure *failure);

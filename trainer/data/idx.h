@@ -2,23 +2,23 @@
 #ifndef GW_TRAINER_DATA_IDX_H
 #define GW_TRAINER_DATA_IDX_H
 
-#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <zlib.h>
 
-#include "trainer/failure.h"
+#include "trainer/data/stream.h"
 
 enum {
     IDX_ITEMS_MAX = 1 << 28,
     IDX_ITEM_BYTES_MAX = 1 << 20,
+    IDX_DIMENSIONS_MAX = 4,
+    IDX_GIB_MAX = 16,
 };
 
 /* The first dimension counts the items, and the others make up one item. */
 struct idx_file {
-    char path[PATH_MAX];
-    gzFile stream;
+    struct stream stream;
     size_t dimensions;
+    size_t sizes[IDX_DIMENSIONS_MAX];
     size_t items;
     size_t item_bytes;
     size_t items_read;

@@ -54,11 +54,30 @@ const char *blas_kernels(void)
     return core_name();
 }
 
-void blas_multiply(float *out, struct blas_factor a, struct blas_factor b, size_t rows,
-                   size_t columns, size_t depth)
+static void multiply(float *out, float kept, struct blas_factor a, struct blas_factor b,
+                     size_t rows, size_t columns, size_t depth)
 {
     blasint m = (blasint)rows, n = (blasint)columns, k = (blasint)depth;
     sgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
           b.transposed ? CblasTrans : CblasNoTrans, m, n, k, 1, a.values, a.transposed ? m : k,
-          b.values, b.transposed ? k : n, 0, out, n);
+          b.values, b.transposed ? k : n, kept, out, n);
+}
+
+void blas_multiply(float *out, struct blas_factor a, struct blas_factor b, size_t rows,
+                   size_t columns, size_t depth)
+{
+    multiply(out, 0, a, b, rows, columns, depth);
+}
+
+void blas_multiply_add(float *out, struct blas_factor a, struct blas_factor b, size_t rows,
+                       size_t columns, size_t depth)
+{
+    multiply(out, 1, a, b, rows, columns, depth);
+}
+
+void blas_transpose(float *restrict out, const float *restrict in, size_t rows, size_t columns)
+{
+    for (size_t column = 0; column < columns; column++)
+        for (size_t row = 0; row < rows; row++)
+            out[column * rows + row] = in[row * columns + column];
 }

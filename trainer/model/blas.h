@@ -21,8 +21,25 @@ struct blas_factor {
     bool transposed;
 };
 
+static inline struct blas_factor blas_plain(const float *values)
+{
+    return (struct blas_factor){values, false};
+}
+
+static inline struct blas_factor blas_transposed(const float *values)
+{
+    return (struct blas_factor){values, true};
+}
+
 /* out = a b, where out is rows x columns and the sums have `depth` terms. */
 void blas_multiply(float *out, struct blas_factor a, struct blas_factor b, size_t rows,
                    size_t columns, size_t depth);
+
+/* out += a b. */
+void blas_multiply_add(float *out, struct blas_factor a, struct blas_factor b, size_t rows,
+                       size_t columns, size_t depth);
+
+/* `in` is rows x columns. */
+void blas_transpose(float *out, const float *in, size_t rows, size_t columns);
 
 #endif

@@ -23,16 +23,6 @@ struct dense {
     struct layer layers[MODEL_HIDDEN_MAX + 1];
 };
 
-static struct blas_factor plain(const float *values)
-{
-    return (struct blas_factor){values, false};
-}
-
-static struct blas_factor transposed(const float *values)
-{
-    return (struct blas_factor){values, true};
-}
-
 static void initialise(const struct model *model, float *parameters, struct random *random)
 {
     const struct dense *dense = (const struct dense *)model;
@@ -52,24 +42,17 @@ static void add_biases(const struct layer *layer, const float *restrict biases, 
             layer->values[sample * layer->outputs + i] += biases[i];
 }
 
-/* A NaN passes, so that it shows in the loss. */
-static void rectify(float *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        values[i] = values[i] < 0 ? 0 : values[i];
-}
-
 static float *forward(struct model *model, const float *parameters, const float *inputs,
                       size_t count)
 {
     struct dense *dense = (struct dense *)model;
     for (size_t l = 0; l < dense->depth; l++) {
         const struct layer *layer = &dense->layers[l];
-        blas_multiply(layer->values, plain(inputs), plain(parameters + layer->weights), count,
-                      layer->outputs, layer->inputs);
+        blas_multiply(layer->values, blas_plain(inputs), blas_plain(parameters + layer->weights),
+                      count, layer->outputs, layer->inputs);
         add_biases(layer, parameters + layer->biases, count);
         if (l + 1 < dense->depth)
-            rectify(layer->values, count * layer->outputs);
+            model_rectify(layer->values, count * layer->outputs);
         inputs = layer->values;
     }
     return dense->layers[dense->depth - 1].values;
@@ -99,16 +82,27 @@ static void backward(struct model *model, const float *parameters, const float *
     for (size_t l = dense->depth; l-- > 0;) {
         const struct layer *layer = &dense->layers[l];
         const struct layer *below = l > 0 ? layer - 1 : NULL;
-        blas_multiply(gradient + layer->weights, transposed(below ? below->values : inputs),
-                      plain(slopes), layer->inputs, layer->outputs, count);
+        blas_multiply(gradient + layer->weights, blas_transposed(below ? below->values : inputs),
+                      blas_plain(slopes), layer->inputs, layer->outputs, count);
         sum_rows(gradient + layer->biases, slopes, count, layer->outputs);
         if (!below)
             break;
-        blas_multiply(below->slopes, plain(slopes), transposed(parameters + layer->weights), count,
-                      layer->inputs, layer->outputs);
+        blas_multiply(below->slopes, blas_plain(slopes),
+                      blas_transposed(parameters + layer->weights), count, layer->inputs,
+                      layer->outputs);
         mask_inactive(below->slopes, below->values, count * below->outputs);
         slopes = below->slopes;
     }
+}
+
+void dense_input_slopes(const struct model *model, const float *parameters, size_t count,
+                        float *slopes)
+{
+    const struct dense *dense = (const struct dense *)model;
+    const struct layer *layer = &dense->layers[0];
+    blas_multiply(slopes, blas_plain(dense->depth > 1 ? layer->slopes : layer->values),
+                  blas_transposed(parameters + layer->weights), count, layer->inputs,
+                  layer->outputs);
 }
 
 static void destroy(struct model *model)

@@ -3,8 +3,9 @@
 #include <stdio.h>
 
 static const struct model_kind kinds[] = {
-    {.name = "mlp", .hidden = {3, {256, 128, 100}}, .learning_rate = 0.05, .create = dense_create},
-    {.name = "softmax", .learning_rate = 0.02, .create = dense_create},
+    {"mlp", .hidden = {3, {256, 128, 100}}, .learning_rate = 0.05, .epochs = 10, dense_create},
+    {"softmax", .learning_rate = 0.02, .epochs = 10, dense_create},
+    {"cnn", .hidden = {1, {128}}, .learning_rate = 0.1, .epochs = 6, cnn_create},
 };
 
 const struct model_kind *model_kind_at(size_t index)
@@ -40,4 +41,10 @@ void model_add_layer(struct model *model, const char *kind, size_t number,
     snprintf(bias.name, sizeof bias.name, "%s%zu.bias", kind, number);
     add_tensor(model, weight);
     add_tensor(model, bias);
+}
+
+void model_rectify(float *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = values[i] < 0 ? 0 : values[i];
 }

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "trainer/failure.h"
+#include "trainer/image.h"
 #include "trainer/random.h"
 
 enum {
@@ -23,6 +24,7 @@ struct model_shape {
     size_t features, classes;
     struct hidden_layers hidden;
     size_t batch; /* the most samples in one call */
+    struct image_shape image;
 };
 
 /* A range of the parameters, with the name and shape that PyTorch gives it in Linear or Conv2d. */
@@ -36,7 +38,7 @@ struct model_tensor {
 
 struct model {
     size_t parameters;
-    char layout[160]; /* such as "784-256-10" */
+    char layout[192]; /* such as "784-256-10" */
     size_t tensor_count;
     struct model_tensor tensors[MODEL_TENSORS_MAX]; /* in order; they cover the parameters */
     void (*initialise)(const struct model *model, float *parameters, struct random *random);
@@ -53,6 +55,7 @@ struct model_kind {
     const char *name;
     struct hidden_layers hidden; /* the default; a kind that has none takes none */
     double learning_rate;        /* the default */
+    uint64_t epochs;             /* the default */
     int (*create)(const struct model_shape *shape, struct model **model, struct failure *failure);
 };
 
@@ -66,7 +69,17 @@ void model_tensor_export(const struct model_tensor *tensor, const float *paramet
 void model_add_layer(struct model *model, const char *kind, size_t number,
                      struct model_tensor weight);
 
+/* ReLU. A NaN passes, so that it shows in the loss. */
+void model_rectify(float *values, size_t count);
+
 /* Fully connected layers with ReLU between them. */
 int dense_create(const struct model_shape *shape, struct model **model, struct failure *failure);
+
+/* After a dense model's backward(): the loss's gradient with respect to its inputs. */
+void dense_input_slopes(const struct model *model, const float *parameters, size_t count,
+                        float *slopes);
+
+/* Two convolutions, then the hidden layers. */
+int cnn_create(const struct model_shape *shape, struct model **model, struct failure *failure);
 
 #endif

@@ -54,8 +54,21 @@ static void add_input_scaling(struct contents *contents, const struct dataset *d
     float *scale = add_tensor(contents, "input.scale", &data->features, 1);
     for (size_t i = 0; i < data->features; i++) {
         mean[i] = data->mean[i];
-        scale[i] = data->scale;
+        scale[i] = data->scales ? data->scales[i] : data->scale;
     }
+}
+
+/* A JSON array, as a string. NULL if the classes have no names, or one is not UTF-8. */
+static json_t *class_names(const struct dataset *data)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; data->class_names && i < data->classes; i++)
+        json_array_append_new(names, json_string(data->class_names[i]));
+    char *text = json_array_size(names) == data->classes ? json_dumps(names, JSON_COMPACT) : NULL;
+    json_t *string = json_string(text);
+    free(text);
+    json_decref(names);
+    return string;
 }
 
 /* Values must be strings. One that is not UTF-8 is left out. */
@@ -66,6 +79,7 @@ static json_t *metadata(const struct job *job)
     for (size_t i = 0; i < job->facts.count; i++)
         json_object_set_new(object, job->facts.items[i].name,
                             json_string(job->facts.items[i].value));
+    json_object_set_new(object, "classes", class_names(&job->data));
     json_object_set_new(object, "test accuracy",
                         json_sprintf("%.9g", job->outcome->last.test_accuracy));
     return object;
