@@ -10,6 +10,7 @@
 #include "engine/core/placement.h"
 #include "engine/core/progress.h"
 #include "engine/core/registry.h"
+#include "engine/gossip/gossip.h"
 #include "engine/group.h"
 #include "engine/message/message.h"
 #include "proto/codec/codec.h"
@@ -239,6 +240,7 @@ int gw_close(gw_comm *comm)
     int error = gw_comm_check(comm);
     if (error)
         return error;
+    gw_gossips_stop(comm);
     gw_comm *world = comm->world;
     if (comm == world)
         gw_collectives_leave(comm);

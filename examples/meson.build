@@ -1,4 +1,4 @@
 example_programs = {}
-foreach name : ['average', 'messages']
+foreach name : ['average', 'messages', 'overlap']
   example_programs += {name: executable(name, name + '.c', dependencies: gradwire_dep)}
 endforeach

@@ -41,6 +41,7 @@ enum gw_frame_kind {
 enum gw_operation {
     GW_OPERATION_BARRIER = 1,
     GW_OPERATION_AGREE,
+    GW_OPERATION_RESTORE,
     GW_OPERATION_SPLIT,
     GW_OPERATION_ALLREDUCE,
     GW_OPERATION_BROADCAST,
@@ -56,7 +57,7 @@ struct gw_header {
     uint8_t codec;
     uint32_t channel;  /* a communicator, or one gossip handle */
     uint32_t sequence; /* the collective, the round or the announced message */
-    uint32_t argument; /* the tag, the root or the reduction */
+    uint32_t argument; /* the tag, the root, the reduction or a mass */
     uint32_t credit;   /* shards or bytes given back; or the bytes of DATA that were placed */
     uint32_t flow;     /* which of the channel's flows between these two ranks */
     uint64_t total;    /* elements in the tensor, or bytes in the message */

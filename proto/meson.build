@@ -1,6 +1,7 @@
 proto_sources = files('handshake.c')
 subdir('codec')
 subdir('datagram')
+subdir('state')
 
 proto_deps = [math_dep, sodium_dep, dependency('libzstd', version: '>=1.4'), dependency('liblz4')]
 proto_lib = static_library(

@@ -17,6 +17,7 @@ const char *gw_operation_name(unsigned operation)
         [0] = "an unknown operation",
         [GW_OPERATION_BARRIER] = "gw_barrier",
         [GW_OPERATION_AGREE] = "gw_gossip_open",
+        [GW_OPERATION_RESTORE] = "gw_gossip_restore",
         [GW_OPERATION_SPLIT] = "gw_split",
         [GW_OPERATION_REDUCE_SCATTER] = "gw_reduce_scatter",
         [GW_OPERATION_ALLREDUCE] = "gw_allreduce",
@@ -73,12 +74,21 @@ static bool has_failed(const struct gw_channel *channel)
 
 static bool agrees(const struct gw_header *a, const struct gw_header *b)
 {
+    /* In a round the argument is the sender's own: its push-sum mass. */
     return a->sequence == b->sequence && a->operation == b->operation && a->type == b->type &&
-           a->codec == b->codec && a->argument == b->argument && a->total == b->total;
+           a->codec == b->codec && a->total == b->total &&
+           (a->argument == b->argument || a->operation == GW_OPERATION_AVERAGE);
 }
 
 static void disagree(struct gw_channel *channel, int rank, const struct gw_header *theirs)
 {
+    /* All else about rounds was agreed when the handle was opened. */
+    if (!gw_channel_has_collectives(channel))
+        gw_part_fail(channel, -EPROTO,
+                     "in call %u rank %d has a shard from call %u of rank %d; in every round, make "
+                     "a rank one of the targets of each of its sources, and of no other rank",
+                     channel->part.job->header.sequence, channel->lane->comm->rank,
+                     theirs->sequence, rank);
     char one[DESCRIPTION_MAX], other[DESCRIPTION_MAX];
     gw_part_fail(channel, -EPROTO,
                  "rank %d made %s, but rank %d made %s; make the same calls in the same order on "

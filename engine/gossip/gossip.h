@@ -3,40 +3,110 @@
 #define GW_ENGINE_GOSSIP_GOSSIP_H
 
 #include "engine/collective/bundle.h"
+#include "engine/gossip/method.h"
 #include "engine/graph/graph.h"
-#include "proto/codec/codec.h"
 
-/* What one lane keeps of a round. The arrays have an entry for each neighbour. */
+/* One of this rank's own shards, between sending and mixing. */
+struct gw_sent {
+    ptrdiff_t bytes; /* -1 if it is poisoned */
+    double mass;     /* what push-sum kept */
+};
+
+/* One lane's share of the handle. */
 struct gw_stripe {
-    alignas(GW_APART) bool *lost;
-    double *weights;
-    bool poisoned[GW_WINDOW]; /* this rank's own shards that are under way */
+    alignas(GW_APART) const struct gw_piece *pieces;
+    size_t piece_count;
+    struct gw_desk desk;
+    struct gw_sent sent[GW_WINDOW];
+    bool *lost; /* by place among the round's sources */
+    double mass;
+};
+
+/* What a round leaves for the caller to ask about. */
+struct gw_outcome {
+    double mass;
+    size_t lost_count;
+    int *lost;
 };
 
 struct gw_gossip {
     gw_comm *comm;
     struct gw_list in_comm;
     struct gw_graph graph;
-    size_t degree;
-    int *neighbours; /* ascending */
-    double *weights;
-    struct gw_codec codec;
-    gw_dtype type;
-    size_t count;
-    size_t lookahead; /* shards sent but not yet mixed */
+    uint64_t seed;
+    bool push_sum;
+    uint64_t identity; /* a hash of all that the ranks must agree on */
 
-    struct gw_bundle bundle;
-    unsigned stripe_count;
+    struct gw_layer *layers;
+    size_t layer_count;
+    size_t count, bytes; /* of all layers */
+    bool is_raw;         /* every layer's codec is none */
+    struct gw_piece *pieces;
+    uint8_t *state;
+    size_t state_bytes;
     struct gw_stripe *stripes;
+    unsigned stripe_count;
 
+    /* The caller's. */
+    uint64_t next_round;
+    struct gw_plan next_plan;
+    struct gw_outcome last;
+    unsigned flight_limit, in_flight;
+    struct gw_flights *flights; /* NULL until the first gw_gossip_start */
+
+    /* These belong to whoever runs rounds: the flights' thread while there are any. */
+    const struct gw_plan *plan;
+    double mass;
+    struct gw_bundle bundle; /* closed under bundle_lock */
+    pthread_mutex_t bundle_lock;
+    int *partners;
     int failure; /* once a round has stopped half way, no other can follow */
     char failure_text[GW_ERROR_TEXT_MAX];
 };
 
-/* Each is a gw_job.step, with the handle as the job's context. */
+/* ---- layout.c ---- */
+
+/* For a handle that has its graph. Free the layout whether or not this fails. */
+int gw_layout_make(gw_gossip *gossip, const gw_gossip_options *options, const gw_tensor *tensors,
+                   size_t count);
+void gw_layout_free(gw_gossip *gossip);
+/* Room for any round of this graph. False when memory has run out; free it in any case. */
+bool gw_round_reserve(const struct gw_graph *graph, struct gw_plan *plan,
+                      struct gw_outcome *outcome);
+void gw_round_free(struct gw_plan *plan, struct gw_outcome *outcome);
+
+/* ---- choose.c ---- */
+
+/* Give each layer its codec and method, or refuse what could not converge. */
+int gw_methods_choose(gw_gossip *gossip, const gw_gossip_options *options,
+                      const gw_tensor *tensors);
+
+/* ---- gossip.c ---- */
+
+int gw_gossip_check(const gw_gossip *gossip);
+/* Also fails if rounds are in flight, or one has ended the handle. */
+int gw_gossip_check_idle(const gw_gossip *gossip, const char *call);
+int gw_gossip_check_tensors(const gw_gossip *gossip, void *const *tensors);
+void gw_gossip_go_to_round(gw_gossip *gossip, uint64_t round);
+int gw_gossip_run(gw_gossip *gossip, uint64_t round, const struct gw_plan *plan,
+                  void *const *tensors, struct gw_outcome *outcome);
+/* Tell the partners that no more rounds will come. */
+void gw_gossip_leave(gw_gossip *gossip);
+
+/* ---- flight.c ---- */
+
+/* Give up the rounds in flight, and free their thread and memory. */
+void gw_flights_close(gw_gossip *gossip);
+
+/* ---- round.c, pair.c: each is a gw_job.step, with the handle as the job's context ---- */
+
 bool gw_round_step(struct gw_channel *channel);
 bool gw_pair_step(struct gw_channel *channel);
 
+/* ---- open.c ---- */
+
+/* Before the communicator closes: no round may be running then. */
+void gw_gossips_stop(gw_comm *comm);
 /* Free the handles that are still open, after the lanes are closed. */
 void gw_gossips_close(gw_comm *comm);
 

@@ -8,84 +8,74 @@
 #include "engine/collective/part.h"
 #include "engine/gossip/gossip.h"
 
-enum {
-    LOOKAHEAD = GW_WINDOW / 2
-};
-
-/* The shards of this lane that one of the two ranks mixes. */
+/* The shards of this lane that one of the two ranks mixes: every other from the first. */
 struct share {
-    size_t first, count;
+    const struct gw_piece *first;
+    size_t count;
 };
 
-static struct share share_of(const struct gw_part *part, bool lower_rank)
+static struct share share_of(const gw_gossip *gossip, const struct gw_stripe *stripe,
+                             bool lower_rank)
 {
-    size_t first = (part->begin / part->job->shard_elements + !lower_rank) % 2;
-    return (struct share){first, (gw_part_shards(part) + 1 - first) / 2};
+    size_t first = ((size_t)(stripe->pieces - gossip->pieces) + !lower_rank) % 2;
+    return (struct share){stripe->pieces + first, (stripe->piece_count + 1 - first) / 2};
 }
 
-static struct gw_range range_in(const struct gw_part *part, struct share share, size_t nth)
+static void send_piece(struct gw_stream *stream, const struct gw_piece *piece)
 {
-    return gw_part_range(part, share.first + 2 * nth);
+    gw_part_send(&stream, 1, gw_piece_start(piece), gw_piece_elements(piece),
+                 gw_piece_bytes(piece));
 }
 
-static uint8_t *elements_at(const struct gw_part *part, struct gw_range range)
+static const struct gw_shard *expect(struct gw_stream *stream, const struct gw_piece *piece)
 {
-    return part->job->out + range.offset * part->job->element_bytes;
-}
-
-static size_t bytes_in(const struct gw_part *part, struct gw_range range)
-{
-    return range.count * part->job->element_bytes;
-}
-
-static void send_range(struct gw_stream *stream, struct gw_range range)
-{
-    const struct gw_part *part = &stream->channel->part;
-    gw_part_send(&stream, 1, range.offset, elements_at(part, range), bytes_in(part, range));
+    const struct gw_shard *shard =
+        gw_part_expect(stream, gw_piece_start(piece), gw_piece_bytes(piece));
+    if (!shard || shard->header.kind == GW_FRAME_SHARD)
+        return shard;
+    gw_part_reject_shard(stream);
+    return NULL;
 }
 
 /* The shard may be the partner's own tensor, so only its release shows that it was whole. */
-static bool commit(struct gw_stream *stream, struct gw_range range, const void *scratch)
+static bool commit(struct gw_stream *stream, const struct gw_piece *piece, const void *scratch)
 {
-    const struct gw_part *part = &stream->channel->part;
     if (!gw_stream_pop(stream)) {
         stream->ended = true;
         return false;
     }
-    memcpy(elements_at(part, range), scratch, bytes_in(part, range));
+    memcpy(gw_piece_elements(piece), scratch, gw_piece_bytes(piece));
     return true;
 }
 
-static bool mix_next(struct gw_stream *inputs, struct gw_stream *results, struct gw_range range,
-                     void *scratch, bool *lost)
+static bool mix_next(struct gw_stream *inputs, struct gw_stream *results,
+                     const struct gw_piece *piece, void *scratch, bool *lost)
 {
-    const struct gw_part *part = &inputs->channel->part;
-    const gw_gossip *gossip = part->job->context;
-    const struct gw_shard *shard = gw_part_expect(inputs, range.offset, bytes_in(part, range));
+    const struct gw_shard *shard = expect(inputs, piece);
     if (!shard || (!gw_stream_is_over(inputs) && !gw_part_can_send(results)))
         return false;
-    gw_mix(&gossip->codec, &(struct gw_mix){.type = (enum gw_type)gossip->type,
-                                            .x = elements_at(part, range),
-                                            .count = range.count,
-                                            .self_weight = 0.5,
-                                            .neighbours = 1,
-                                            .shards = (const void *[]){shard->data},
-                                            .weights = (double[]){0.5},
-                                            .into = scratch});
-    *lost |= !commit(inputs, range, scratch);
+    gw_mix(&piece->layer->codec, &(struct gw_mix){.type = piece->layer->type,
+                                                  .x = gw_piece_elements(piece),
+                                                  .count = piece->count,
+                                                  .self_weight = 0.5,
+                                                  .neighbours = 1,
+                                                  .shards = (const void *[]){shard->data},
+                                                  .weights = (double[]){0.5},
+                                                  .into = scratch});
+    *lost |= !commit(inputs, piece, scratch);
     if (!gw_stream_is_over(inputs))
-        send_range(results, range);
+        send_piece(results, piece);
     return true;
 }
 
 /* This overwrites what we lent, but the partner has read that in order to answer. */
-static bool take_result(struct gw_stream *results, struct gw_range range, void *scratch, bool *lost)
+static bool take_result(struct gw_stream *results, const struct gw_piece *piece, void *scratch,
+                        bool *lost)
 {
-    size_t bytes = bytes_in(&results->channel->part, range);
-    const struct gw_shard *shard = gw_part_expect(results, range.offset, bytes);
+    const struct gw_shard *shard = expect(results, piece);
     if (!shard)
         return false;
-    *lost |= !commit(results, range, memcpy(scratch, shard->data, bytes));
+    *lost |= !commit(results, piece, memcpy(scratch, shard->data, shard->bytes));
     return true;
 }
 
@@ -93,33 +83,33 @@ bool gw_pair_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
     const gw_gossip *gossip = part->job->context;
-    int partner = gossip->neighbours[0];
-    bool *lost = gossip->stripes[channel->lane->index].lost;
+    const struct gw_stripe *stripe = &gossip->stripes[channel->lane->index];
+    int partner = gossip->plan->sources[0].rank;
     struct gw_stream *inputs = gw_part_stream(channel, partner, GW_FLOW_MAIN);
     struct gw_stream *results = gw_part_stream(channel, partner, GW_FLOW_RESULTS);
     struct gw_slot *scratch = gw_part_slot(channel, 0);
     if (!inputs || !results || !scratch)
         return false;
-    struct share ours = share_of(part, gossip->comm->rank < partner);
-    struct share theirs = share_of(part, gossip->comm->rank > partner);
+    struct share ours = share_of(gossip, stripe, gossip->comm->rank < partner);
+    struct share theirs = share_of(gossip, stripe, gossip->comm->rank > partner);
     inputs->ended |= results->ended;
     bool over = gw_stream_is_over(inputs);
 
     bool worked = false;
-    while (!over && inputs->sent < gw_min(theirs.count, results->taken + LOOKAHEAD) &&
+    while (!over && inputs->sent < gw_min(theirs.count, results->taken + gw_lookahead_for(1)) &&
            gw_part_can_send(inputs) && !gw_channel_refuses(channel, part->job->header.sequence)) {
-        send_range(inputs, range_in(part, theirs, inputs->sent));
+        send_piece(inputs, theirs.first + 2 * inputs->sent);
         worked = true;
     }
     if (inputs->taken < ours.count && (!over || gw_stream_peek(inputs)))
-        worked |= mix_next(inputs, results, range_in(part, ours, inputs->taken),
-                           scratch->buffer.data, lost);
+        worked |= mix_next(inputs, results, ours.first + 2 * inputs->taken, scratch->buffer.data,
+                           stripe->lost);
     if (results->taken < theirs.count && (!over || gw_stream_peek(results)))
-        worked |= take_result(results, range_in(part, theirs, results->taken), scratch->buffer.data,
-                              lost);
+        worked |= take_result(results, theirs.first + 2 * results->taken, scratch->buffer.data,
+                              stripe->lost);
 
     bool whole = inputs->taken == ours.count && results->taken == theirs.count;
     part->over = whole || (over && !worked);
-    *lost |= part->over && !whole;
+    *stripe->lost |= part->over && !whole;
     return worked;
 }

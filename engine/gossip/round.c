@@ -1,8 +1,10 @@
 /*
- * One round on one lane. A shard is encoded once into a slot, which all neighbours read; so the
+ * One round on one lane. A shard is encoded once into a slot, which all targets read; so the
  * caller's tensor is never lent, and can be mixed in place while it is still in cache.
  */
+#include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "engine/collective/part.h"
 #include "engine/gossip/gossip.h"
@@ -11,139 +13,169 @@ struct round {
     struct gw_channel *channel;
     struct gw_part *part;
     const gw_gossip *gossip;
+    const struct gw_plan *plan;
     struct gw_stripe *stripe;
 };
 
-static uint8_t *elements_at(const struct round *round, struct gw_range range)
+static struct gw_stream *stream_of(const struct round *round, const gw_neighbour *neighbour)
 {
-    return round->part->job->out + range.offset * round->part->job->element_bytes;
+    return gw_part_stream(round->channel, neighbour->rank, GW_FLOW_MAIN);
 }
 
-static size_t encoded_bytes(const struct round *round, struct gw_range range)
-{
-    return gw_codec_bound(&round->gossip->codec, (enum gw_type)round->gossip->type, range.count);
-}
-
-static struct gw_stream *stream_to(const struct round *round, size_t neighbour)
-{
-    return gw_part_stream(round->channel, round->gossip->neighbours[neighbour], GW_FLOW_MAIN);
-}
-
-static void report_poison(const struct round *round, int rank, struct gw_range range)
+static void report_poison(const struct round *round, int rank, const struct gw_piece *piece)
 {
     if (round->part->error)
         return;
+    char tensor[40] = "";
+    if (round->gossip->layer_count > 1)
+        snprintf(tensor, sizeof tensor, " of tensor %td", piece->layer - round->gossip->layers);
     round->part->error = -EDOM;
     snprintf(round->part->text, sizeof round->part->text,
              "rank %d has a NaN, an infinity or a value beyond the range of %s among elements %zu "
-             "to %zu, which were left out; look for divergence there, or use the codec none",
-             rank, round->gossip->codec.name, range.offset, range.offset + range.count - 1);
+             "to %zu%s, which were left out; look for divergence there, or use the codec none",
+             rank, piece->layer->codec.name, piece->offset, piece->offset + piece->count - 1,
+             tensor);
 }
 
-/* Lists the neighbours that still listen. False while one of them has no room. */
-static bool list_targets(const struct round *round, size_t *count)
+/* Lists each target's stream, or NULL if it no longer listens. False while one has no room. */
+static bool list_targets(const struct round *round)
 {
-    *count = 0;
-    for (size_t i = 0; i < round->gossip->degree; i++) {
-        struct gw_stream *stream = stream_to(round, i);
-        if (stream && gw_stream_is_over(stream))
-            continue;
-        if (!gw_part_can_send(stream))
+    for (size_t i = 0; i < round->plan->target_count; i++) {
+        struct gw_stream *stream = stream_of(round, &round->plan->targets[i]);
+        bool over = stream && gw_stream_is_over(stream);
+        if (!over && !gw_part_can_send(stream))
             return false;
-        round->channel->targets[(*count)++] = stream;
+        round->channel->targets[i] = over ? NULL : stream;
     }
     return true;
+}
+
+/* The share travels as an f32, and the sender keeps exactly the rest. */
+static uint32_t give_mass(const struct round *round, size_t target, struct gw_sent *sent)
+{
+    float share = (float)(round->gossip->mass * round->plan->targets[target].weight);
+    sent->mass = fmax(0, sent->mass - share);
+    uint32_t bits;
+    memcpy(&bits, &share, sizeof bits);
+    return bits;
 }
 
 static bool send_shard(const struct round *round, size_t index)
 {
-    size_t targets;
-    if (!list_targets(round, &targets))
+    if (!list_targets(round))
         return false;
-    const struct gw_codec *codec = &round->gossip->codec;
-    struct gw_range range = gw_part_range(round->part, index);
-    struct gw_header header = round->part->job->header;
-    header.offset = range.offset;
-    const uint8_t *payload = elements_at(round, range);
-    size_t bytes = encoded_bytes(round, range);
+    const struct gw_piece *piece = &round->stripe->pieces[index];
+    struct gw_sent *sent = &round->stripe->sent[index % GW_WINDOW];
+    *sent = (struct gw_sent){(ptrdiff_t)gw_piece_bytes(piece), round->gossip->mass};
+    const uint8_t *payload = gw_piece_elements(piece);
     struct gw_loan *loan = NULL;
-    bool poisoned = false;
 
     /* A driver copies a short payload anyway, and `none` changes nothing. */
-    if (codec->lossy || bytes > GW_COPY_MAX) {
+    if (!round->gossip->is_raw || sent->bytes > GW_COPY_MAX) {
         struct gw_slot *slot = gw_part_slot(round->channel, index);
         if (!slot)
             return false;
-        const struct gw_coding coding = {
-            .codec = codec, .type = (enum gw_type)round->gossip->type, .count = range.count};
-        poisoned = gw_encode(&coding, payload, slot->buffer.data) < 0;
-        gw_add(&round->channel->lane->counters[GW_STAGED_BYTES], bytes);
+        sent->bytes = piece->layer->method->encode(piece, &round->stripe->desk, slot->buffer.data);
         payload = slot->buffer.data;
-        loan = bytes > GW_COPY_MAX && !poisoned ? &slot->loan : NULL;
+        loan = sent->bytes > GW_COPY_MAX ? &slot->loan : NULL;
+        gw_add(&round->channel->lane->counters[GW_STAGED_BYTES],
+               sent->bytes < 0 ? 0 : (size_t)sent->bytes);
     }
-    round->stripe->poisoned[index % GW_WINDOW] = poisoned;
-    if (poisoned) {
-        report_poison(round, round->gossip->comm->world->rank, range);
+    struct gw_header header = round->part->job->header;
+    header.offset = gw_piece_start(piece);
+    if (sent->bytes < 0) {
+        report_poison(round, round->gossip->comm->world->rank, piece);
         header.kind = GW_FRAME_POISON;
-        bytes = 0;
     }
-    for (size_t i = 0; i < targets; i++)
-        gw_stream_send(round->channel->targets[i], header, payload, bytes, loan);
+    for (size_t i = 0; i < round->plan->target_count; i++) {
+        if (!round->channel->targets[i])
+            continue;
+        if (round->gossip->push_sum)
+            header.argument = give_mass(round, i, sent);
+        gw_stream_send(round->channel->targets[i], header, payload,
+                       sent->bytes < 0 ? 0 : (size_t)sent->bytes, loan);
+    }
     return true;
 }
 
-/* Lists the neighbours that delivered this shard. False while one of them still may. */
-static bool list_arrivals(const struct round *round, struct gw_range range, size_t *count)
+/* Lists each source's stream, or NULL if it will not deliver this shard. False while one may. */
+static bool list_sources(const struct round *round, const struct gw_piece *piece)
 {
-    *count = 0;
-    for (size_t i = 0; i < round->gossip->degree; i++) {
-        struct gw_stream *stream = stream_to(round, i);
-        if (stream && !gw_stream_peek(stream) && gw_stream_is_over(stream)) {
-            round->stripe->lost[i] = true;
-            continue;
-        }
-        if (!gw_part_expect(stream, range.offset, encoded_bytes(round, range)))
+    for (size_t i = 0; i < round->plan->source_count; i++) {
+        struct gw_stream *stream = stream_of(round, &round->plan->sources[i]);
+        bool lost = stream && !gw_stream_peek(stream) && gw_stream_is_over(stream);
+        if (!lost && !gw_part_expect(stream, gw_piece_start(piece), GW_ANY_LENGTH))
             return false;
-        round->stripe->weights[*count] = round->gossip->weights[i];
-        round->channel->targets[(*count)++] = stream;
+        round->stripe->lost[i] |= lost;
+        round->channel->targets[i] = lost ? NULL : stream;
     }
     return true;
+}
+
+static double mass_in(struct gw_stream *stream)
+{
+    float share;
+    memcpy(&share, &gw_stream_peek(stream)->header.argument, sizeof share);
+    if (share >= 0 && isfinite(share))
+        return share;
+    gw_part_reject_shard(stream);
+    return 0;
+}
+
+/*
+ * Both ends leave out an edge with a poisoned shard, which keeps the mean. Under push-sum the
+ * tensor is the ratio of value and mass, so each source counts by its part of the mass that is here
+ * now.
+ */
+static void lay_out(const struct round *round, const struct gw_piece *piece, double mass)
+{
+    struct gw_desk *desk = &round->stripe->desk;
+    desk->arrivals = 0;
+    for (size_t i = 0; i < round->plan->source_count; i++) {
+        struct gw_stream *stream = round->channel->targets[i];
+        if (!stream)
+            continue;
+        const struct gw_shard *shard = gw_stream_peek(stream);
+        double weight = round->gossip->push_sum ? mass_in(stream) : round->plan->sources[i].weight;
+        mass += weight;
+        if (shard->header.kind == GW_FRAME_POISON) {
+            report_poison(round, stream->peer->rank, piece);
+        } else if (weight > 0) {
+            desk->shards[desk->arrivals] = shard->data;
+            desk->bytes[desk->arrivals] = shard->bytes;
+            desk->weights[desk->arrivals] = weight;
+            desk->places[desk->arrivals++] = i;
+        }
+    }
+    if (!round->gossip->push_sum)
+        return;
+    for (size_t i = 0; i < desk->arrivals; i++)
+        desk->weights[i] /= mass;
+    round->stripe->mass = mass;
 }
 
 static bool mix_shard(const struct round *round, size_t index)
 {
-    struct gw_channel *channel = round->channel;
-    struct gw_range range = gw_part_range(round->part, index);
-    size_t arrivals;
-    if (!list_arrivals(round, range, &arrivals))
+    const struct gw_piece *piece = &round->stripe->pieces[index];
+    if (!list_sources(round, piece))
         return false;
-
+    struct gw_stream **sources = round->channel->targets;
+    const struct gw_sent *sent = &round->stripe->sent[index % GW_WINDOW];
     struct gw_slot **own = &round->part->slots[index % GW_WINDOW];
-    double *weights = round->stripe->weights;
-    struct gw_mix mix = {.type = (enum gw_type)round->gossip->type,
-                         .x = elements_at(round, range),
-                         .count = range.count,
-                         .own = *own ? (*own)->buffer.data : NULL,
-                         .self_weight = 1,
-                         .shards = channel->inputs,
-                         .weights = weights};
-    for (size_t i = 0; i < arrivals; i++) {
-        const struct gw_shard *shard = gw_stream_peek(channel->targets[i]);
-        if (shard->header.kind == GW_FRAME_POISON) {
-            report_poison(round, channel->targets[i]->peer->rank, range);
-            continue;
-        }
-        mix.self_weight -= weights[i];
-        weights[mix.neighbours] = weights[i];
-        channel->inputs[mix.neighbours++] = shard->data;
+    struct gw_desk *desk = &round->stripe->desk;
+    desk->own = *own ? (*own)->buffer.data : NULL;
+    desk->own_bytes = (size_t)sent->bytes;
+    desk->poisoned = sent->bytes < 0;
+    lay_out(round, piece, sent->mass);
+    if (!piece->layer->method->mix(piece, desk)) {
+        gw_part_reject_shard(sources[desk->places[desk->culprit]]);
+        return false;
     }
-    /* Both ends leave out an edge with a poisoned shard, which keeps the mean. */
-    if (mix.neighbours > 0 && !round->stripe->poisoned[index % GW_WINDOW])
-        gw_mix(&round->gossip->codec, &mix);
 
     /* A sender never reuses a slot that it took back, so these shards were whole in any case. */
-    for (size_t i = 0; i < arrivals; i++)
-        gw_stream_pop(channel->targets[i]);
+    for (size_t i = 0; i < round->plan->source_count; i++)
+        if (sources[i])
+            gw_stream_pop(sources[i]);
     if (*own)
         gw_slot_give(*own);
     *own = NULL;
@@ -154,15 +186,17 @@ bool gw_round_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
     const gw_gossip *gossip = part->job->context;
-    struct round round = {channel, part, gossip, &gossip->stripes[channel->lane->index]};
-    size_t shards = gw_part_shards(part);
+    struct round round = {channel, part, gossip, gossip->plan,
+                          &gossip->stripes[channel->lane->index]};
+    size_t shards = round.stripe->piece_count;
     size_t *mixed = &part->cursor, *sent = &part->second_cursor;
 
     /* Mixing comes first, so that the sender runs no further ahead than the link needs. */
     bool ahead = *sent - *mixed >= 2 || *sent == shards;
-    bool worked = ahead && mix_shard(&round, *mixed);
+    bool worked = ahead && *mixed < shards && mix_shard(&round, *mixed);
     *mixed += worked;
-    if (*sent < shards && *sent - *mixed < (worked ? 2 : gossip->lookahead) &&
+    if (*sent < shards &&
+        *sent - *mixed < (worked ? 2 : gw_lookahead_for(round.plan->target_count)) &&
         send_shard(&round, *sent)) {
         ++*sent;
         worked = true;

@@ -16,10 +16,14 @@
 extern const struct test_case argument_cases[];
 extern const struct test_case collective_cases[];
 extern const struct test_case concurrency_cases[];
+extern const struct test_case convergence_cases[];
 extern const struct test_case copy_cases[];
 extern const struct test_case failure_cases[];
 extern const struct test_case gossip_cases[];
 extern const struct test_case gossip_fault_cases[];
+extern const struct test_case gossip_option_cases[];
+extern const struct test_case gossip_overlap_cases[];
+extern const struct test_case gossip_state_cases[];
 extern const struct test_case group_cases[];
 extern const struct test_case guest_cases[];
 extern const struct test_case lifecycle_cases[];

@@ -17,7 +17,7 @@
 enum {
     EXIT_USAGE = 2,
     EXIT_SKIP = 77,
-    CASES_MAX = 256
+    CASES_MAX = 512
 };
 
 static const char usage[] =
@@ -38,9 +38,11 @@ static const char usage[] =
     "Settings in the environment, such as GW_LANES, reach every rank.\n";
 
 static const struct test_case *const tables[] = {
-    argument_cases, message_cases,      request_cases,     pressure_cases,  collective_cases,
-    gossip_cases,   gossip_fault_cases, concurrency_cases, lifecycle_cases, guest_cases,
-    scatter_cases,  group_cases,        copy_cases,        failure_cases,   memory_cases,
+    argument_cases,       message_cases,      request_cases,      pressure_cases,
+    collective_cases,     gossip_cases,       gossip_fault_cases, concurrency_cases,
+    lifecycle_cases,      guest_cases,        scatter_cases,      group_cases,
+    copy_cases,           failure_cases,      memory_cases,       gossip_option_cases,
+    gossip_overlap_cases, gossip_state_cases, convergence_cases,
 };
 
 static struct job_options options = {
@@ -91,7 +93,7 @@ static bool is_chosen(const struct test_case *test, char **patterns)
     for (char **pattern = patterns; *pattern; pattern++)
         if (fnmatch(*pattern, test->name, 0) == 0)
             return true;
-    return patterns[0] == NULL;
+    return patterns[0] == NULL && !(test->flags & ONLY_BY_NAME);
 }
 
 static size_t choose_cases(struct CMUnitTest *chosen, char **patterns)

@@ -5,10 +5,14 @@ conformance = executable(
     'arguments.c',
     'collectives.c',
     'concurrency.c',
+    'convergence.c',
     'copies.c',
     'failures.c',
     'gossip.c',
     'gossip_faults.c',
+    'gossip_options.c',
+    'gossip_overlap.c',
+    'gossip_state.c',
     'groups.c',
     'guest.c',
     'lifecycle.c',
@@ -35,6 +39,14 @@ few_ranks = ['--max-ranks', '17']
 conformance_runs = {
   'shm': {'args': [few_ranks, pace]},
   'shm-96-ranks': {'args': ['gossip_file_regular_96', pace], 'suites': ['slow']},
+  'convergence': {
+    'args': ['--mode=threads', '--except=*_thoroughly', 'converges_*', pace],
+    'suites': ['slow'],
+  },
+  'convergence-thoroughly': {
+    'args': ['--mode=threads', '--time-limit=600', 'converges_*_thoroughly'],
+    'suites': ['slow', 'long'],
+  },
   'shm-threads': {'args': ['--mode=mixed', few_ranks, brisk_pace], 'suites': ['tsan']},
   'shm-threads-2-lanes': {
     'args': ['--mode=threads', few_ranks, brisk_pace],

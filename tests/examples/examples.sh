@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Run both examples, alone and on four ranks, and compare what they print.
-# usage: examples.sh GRADWIRE MESSAGES AVERAGE
+# Run the examples, alone and on four ranks, and compare what they print.
+# usage: examples.sh GRADWIRE MESSAGES AVERAGE OVERLAP
 set -euo pipefail
-gradwire=$1 messages=$2 average=$3
+gradwire=$1 messages=$2 average=$3 overlap=$4
 
 # prints COMMAND...: it succeeds, and prints the lines on standard input in some order.
 prints() {
@@ -34,4 +34,10 @@ rank 0 went from 0 to 1.50
 rank 1 went from 1 to 1.50
 rank 2 went from 2 to 1.50
 rank 3 went from 3 to 1.50
+END
+
+prints "$gradwire" run -n 3 -- "$overlap" <<'END'
+rank 0 has weights of 1.00 and a bias of 2.00
+rank 1 has weights of 1.00 and a bias of 2.00
+rank 2 has weights of 1.00 and a bias of 2.00
 END

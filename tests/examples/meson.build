@@ -1,7 +1,7 @@
 test(
   'examples',
   find_program('examples.sh'),
-  args: [gradwire_command, example_programs['messages'], example_programs['average']],
+  args: [gradwire_command, example_programs['messages'], example_programs['average'], example_programs['overlap']],
   suite: 'examples',
   timeout: 120,
 )

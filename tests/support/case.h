@@ -11,6 +11,7 @@ enum case_flag {
     OWN_PROCESS = 1,  /* it looks at or changes the whole process, so ranks cannot be threads */
     SIGNALLED = 2,    /* a rank is killed or stopped; implies OWN_PROCESS */
     OPENS_ITSELF = 4, /* it calls gw_open(), and the ranks meet at a rendezvous address */
+    ONLY_BY_NAME = 8, /* no driver bears on it, so it runs only when a pattern asks for it */
 };
 
 struct test_case {

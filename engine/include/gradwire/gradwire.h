@@ -61,6 +61,12 @@ typedef struct gw_status {
     uint64_t reserved[4];
 } gw_status;
 
+/** One end of an edge of a graph. */
+typedef struct gw_neighbour {
+    int rank;
+    double weight;
+} gw_neighbour;
+
 /* ---- Configuration ---- */
 
 /**
@@ -280,49 +286,6 @@ GW_API int gw_allgather(gw_comm *comm, const void *in, void *out, size_t count, 
 GW_API int gw_reduce_scatter(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,
                              gw_op op);
 
-/* ---- Neighbour averaging ----
- *
- * One thread at a time may use a gossip handle. Rounds on different handles, collectives and
- * messages are independent of each other.
- */
-
-/**
- * Prepare to average @p count floating-point elements. This is a collective. The caller owns the
- * handle until gw_gossip_close() or gw_close().
- *
- * @param graph "ring", "full" or "file:PATH". Edges get Metropolis-Hastings weights.
- * @param codec "none", "bf16", "fp16" or "int8".
- * @retval -EINVAL A bad graph, codec or type. A file that cannot be read gives its own errno.
- * @retval -EPROTO Another rank passed something else, or failed. The communicator stays usable.
- */
-GW_API int gw_gossip_open(gw_comm *comm, const char *graph, const char *codec, size_t count,
-                          gw_dtype type, gw_gossip **gossip);
-
-/**
- * Run one round on @p x, in place. A round that lost a neighbour gives that neighbour's weight to
- * this rank and returns 0: see gw_gossip_lost().
- *
- * @retval -EDOM A lossy codec met a NaN, an infinity or a value beyond its range, here or at a
- *               neighbour. That rank's shard was left out, the round finished, and more may follow.
- */
-GW_API int gw_gossip_average(gw_gossip *gossip, void *x);
-
-/** Free the handle. It does not wait for other ranks. NULL is ignored. */
-GW_API void gw_gossip_close(gw_gossip *gossip);
-
-/**
- * Return the number of this rank's neighbours, and write the first @p capacity of them, ascending,
- * with their weights. Either array may be NULL.
- */
-GW_API int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *weights,
-                                size_t capacity);
-
-/**
- * Return the number of neighbours that had died or closed before delivering all of the last round,
- * and write the first @p capacity of them. @p ranks may be NULL.
- */
-GW_API int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity);
-
 /* ---- Asking about the library ----
  *
  * Strings returned here belong to the library and last as long as the process.
@@ -376,7 +339,7 @@ GW_API int gw_driver_check(const gw_config *config, const char *driver, char *de
  */
 GW_API int gw_job_check(const gw_config *config, char *detail, size_t capacity);
 
-/** The name of the codec at @p index, or NULL past the last. */
+/** A spelling of the codec at @p index, such as "topk:0.01", or NULL past the last. */
 GW_API const char *gw_codec_name(size_t index);
 
 /** The instruction set of the kernels in use: "avx512", "avx2" or "portable". */
@@ -401,6 +364,7 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 }
 #endif
 
+#include <gradwire/gossip.h>
 #include <gradwire/graph.h>
 
 #endif

@@ -15,11 +15,6 @@ extern "C" {
 /** A whole graph, as a job of some size would use it. */
 typedef struct gw_topology gw_topology;
 
-typedef struct gw_neighbour {
-    int rank;
-    double weight;
-} gw_neighbour;
-
 /** A rank's degree is the number of other ranks that it hears in a round. */
 typedef struct gw_topology_facts {
     int least_degree, greatest_degree;

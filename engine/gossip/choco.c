@@ -1,0 +1,94 @@
+/*
+ * CHOCO. A rank and its neighbours keep the same estimate of its tensor, and it sends what that
+ * lacks. Estimates are kept apart and not as one sum, so that an edge can be left out of any shard.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "engine/gossip/method.h"
+
+enum {
+    OWN_ESTIMATE,
+    CARRY,
+    FIRST_NEIGHBOUR,
+};
+
+static struct gw_needs needs(const struct gw_codec *codec, size_t sources)
+{
+    (void)codec;
+    return (struct gw_needs){.arrays = FIRST_NEIGHBOUR + sources, .scratch = 1};
+}
+
+static void score(const struct gw_layer *layer, uint64_t seed)
+{
+    (void)seed;
+    gw_state_difference(layer->type, layer->scores, layer->x, layer->state, layer->count);
+}
+
+static ptrdiff_t encode(const struct gw_piece *piece, struct gw_desk *desk, void *out)
+{
+    struct gw_coding coding = gw_piece_coding(piece, desk);
+    if (piece->layer->scores)
+        return gw_encode(&coding, gw_piece_scores(piece), out);
+    gw_state_difference(piece->layer->type, desk->scratch, gw_piece_elements(piece),
+                        gw_piece_state(piece, OWN_ESTIMATE), piece->count);
+    return gw_encode(&coding, desk->scratch, out);
+}
+
+static void *estimate_of(const struct gw_piece *piece, const struct gw_desk *desk, size_t arrival)
+{
+    return gw_piece_state(piece, FIRST_NEIGHBOUR + desk->places[arrival]);
+}
+
+static bool mix(const struct gw_piece *piece, struct gw_desk *desk)
+{
+    const struct gw_layer *layer = piece->layer;
+    struct gw_coding coding = gw_piece_coding(piece, desk);
+    /* Even if this rank's shard is poisoned: the senders have advanced their own copies. */
+    for (size_t i = 0; i < desk->arrivals; i++) {
+        desk->culprit = i;
+        if (!gw_decode_add(&coding, desk->shards[i], desk->bytes[i], layer->gain,
+                           estimate_of(piece, desk, i)))
+            return false;
+    }
+    if (desk->poisoned)
+        return true;
+    void *own = gw_piece_state(piece, OWN_ESTIMATE);
+    gw_decode_add(&coding, desk->own, desk->own_bytes, layer->gain, own);
+
+    void *change = memset(desk->scratch, 0, piece->count * gw_type_size(layer->coded_type));
+    for (size_t i = 0; i < desk->arrivals; i++)
+        gw_state_pull(layer->type, change, desk->weights[i], estimate_of(piece, desk, i), own,
+                      piece->count);
+    gw_state_move(layer->type, gw_piece_elements(piece), layer->step, change,
+                  gw_piece_state(piece, CARRY), piece->count);
+    return true;
+}
+
+const struct gw_method gw_choco = {"choco", needs, score, encode, mix};
+
+/*
+ * Random rounding to few levels can add more noise than there was signal. With a variance of at
+ * most v times the signal's square, any gain below 2 / (1 + v) still brings the estimate closer.
+ */
+double gw_choco_gain(const struct gw_codec *codec)
+{
+    if (!codec->stochastic)
+        return 1;
+    double levels = (1 << (codec->bits - 1)) - 1;
+    double variance = sqrt(GW_CODEC_BLOCK) / (2 * levels);
+    return fmin(1, 1.5 / (1 + fmin(variance, variance * variance)));
+}
+
+/*
+ * An estimate is about 1 / (fraction * gain) rounds old, and so many steps must not overshoot. The
+ * factors are about half of those at which a full graph, the worst case, stops converging.
+ */
+double gw_choco_step(const struct gw_codec *codec, size_t count)
+{
+    static const double factors[] = {
+        [GW_SELECT_ALL] = 1, [GW_SELECT_TOPK] = 1.25, [GW_SELECT_RANDK] = 0.6};
+    double fraction = count ? (double)gw_codec_picks(codec, count) / (double)count : 1;
+    double gain = codec->bits == 1 ? 0.4 : gw_choco_gain(codec);
+    return fmin(1, factors[codec->selector] * fraction * gain);
+}

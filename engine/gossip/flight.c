@@ -1,0 +1,300 @@
+/*
+ * Rounds that overlap with the caller's work. A thread of the handle runs them in order, on copies.
+ * A round that starts behind another takes that one's result plus the caller's changes since, so
+ * together they compute what blocking rounds would. Mixing stale values instead can diverge.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/core/progress.h"
+#include "engine/gossip/gossip.h"
+
+/* A copy of all of the handle's tensors. */
+struct copy {
+    void *memory;
+    void **tensors;
+};
+
+struct flight {
+    uint64_t round;
+    struct gw_plan plan;
+    /* If chained, until it runs: `before` is the caller's tensors, and `after` the base. */
+    bool chained;
+    struct copy before, after;
+    struct gw_outcome outcome;
+    int error;
+    char text[GW_ERROR_TEXT_MAX];
+};
+
+struct gw_flights {
+    /* One more than may be in flight, if they chain: the one before is read after its finish. */
+    struct flight *ring;
+    size_t length;
+    struct copy
+        base; /* what the caller's tensors would be without its changes since the last start */
+    uint32_t oldest_sequence;
+
+    pthread_t thread;
+    bool has_thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    uint64_t started, done;
+    bool stopping;
+};
+
+static size_t bytes_of(const struct gw_layer *layer)
+{
+    return layer->count * gw_type_size(layer->type);
+}
+
+static size_t room_for(const struct gw_layer *layer)
+{
+    return (bytes_of(layer) + 63) & ~(size_t)63;
+}
+
+/* From the pool, so that a pair's round can lend it. */
+static bool make_copy(const gw_gossip *gossip, struct copy *copy)
+{
+    size_t bytes = 1;
+    for (size_t i = 0; i < gossip->layer_count; i++)
+        bytes += room_for(&gossip->layers[i]);
+    uint8_t *next = copy->memory = gw_alloc(gossip->comm, bytes);
+    copy->tensors = calloc(gossip->layer_count + 1, sizeof *copy->tensors);
+    for (size_t i = 0; next && copy->tensors && i < gossip->layer_count; i++) {
+        copy->tensors[i] = next;
+        next += room_for(&gossip->layers[i]);
+    }
+    return next && copy->tensors;
+}
+
+static void free_copy(struct copy *copy)
+{
+    gw_free(NULL, copy->memory);
+    free((void *)copy->tensors);
+}
+
+static void copy_all(const gw_gossip *gossip, void *const *to, void *const *from)
+{
+    for (size_t i = 0; i < gossip->layer_count; i++)
+        if (gossip->layers[i].count > 0)
+            memcpy(to[i], from[i], bytes_of(&gossip->layers[i]));
+}
+
+static void rebase_all(const gw_gossip *gossip, void *const *tensors, const struct copy *before,
+                       const struct copy *after)
+{
+    for (size_t i = 0; i < gossip->layer_count; i++)
+        gw_state_rebase(gossip->layers[i].type, tensors[i], before->tensors[i], after->tensors[i],
+                        gossip->layers[i].count);
+}
+
+static struct flight *flight_at(const struct gw_flights *flights, uint64_t number)
+{
+    return &flights->ring[number % flights->length];
+}
+
+static void fly(gw_gossip *gossip, uint64_t number)
+{
+    struct flight *flight = flight_at(gossip->flights, number);
+    if (flight->chained)
+        rebase_all(gossip, flight->before.tensors, &flight->after,
+                   &flight_at(gossip->flights, number - 1)->after);
+    copy_all(gossip, flight->after.tensors, flight->before.tensors);
+    flight->outcome.mass = gossip->mass;
+    flight->outcome.lost_count = 0;
+    flight->error = gw_gossip_run(gossip, flight->round, &flight->plan, flight->after.tensors,
+                                  &flight->outcome);
+    if (flight->error)
+        snprintf(flight->text, sizeof flight->text, "%s", gw_last_error());
+}
+
+static void *serve(void *argument)
+{
+    gw_gossip *gossip = argument;
+    struct gw_flights *flights = gossip->flights;
+    pthread_mutex_lock(&flights->lock);
+    while (!flights->stopping) {
+        if (flights->done == flights->started) {
+            pthread_cond_wait(&flights->changed, &flights->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&flights->lock);
+        fly(gossip, flights->done);
+        pthread_mutex_lock(&flights->lock);
+        flights->done++;
+        pthread_cond_broadcast(&flights->changed);
+    }
+    pthread_mutex_unlock(&flights->lock);
+    return NULL;
+}
+
+static bool make_ring(const gw_gossip *gossip, struct gw_flights *flights)
+{
+    bool chains = gossip->flight_limit > 1;
+    size_t length = gossip->flight_limit + chains;
+    flights->ring = calloc(length, sizeof *flights->ring);
+    bool made = flights->ring && (!chains || make_copy(gossip, &flights->base));
+    while (made && flights->length < length) {
+        struct flight *flight = &flights->ring[flights->length++];
+        made = gw_round_reserve(&gossip->graph, &flight->plan, &flight->outcome) &&
+               make_copy(gossip, &flight->before) && make_copy(gossip, &flight->after);
+    }
+    return made;
+}
+
+static int open_flights(gw_gossip *gossip)
+{
+    struct gw_flights *flights = gossip->flights = calloc(1, sizeof *flights);
+    if (!flights)
+        return gw_fail_system(ENOMEM, "start a round");
+    pthread_mutex_init(&flights->lock, NULL);
+    pthread_cond_init(&flights->changed, NULL);
+    int error = make_ring(gossip, flights)
+                    ? gw_thread_start(&flights->thread, "gw-rounds", serve, gossip)
+                    : gw_fail_system(ENOMEM, "copy the tensors of a round");
+    flights->has_thread = !error;
+    if (error)
+        gw_flights_close(gossip);
+    return error;
+}
+
+static void give_up_on_lane(struct gw_lane *lane, void *argument)
+{
+    const gw_gossip *gossip = argument;
+    gw_channel_fail(gossip->bundle.channels[lane->index], gossip->flights->oldest_sequence,
+                    -ECANCELED, "the handle was closed");
+}
+
+static void stop_thread(gw_gossip *gossip)
+{
+    struct gw_flights *flights = gossip->flights;
+    pthread_mutex_lock(&flights->lock);
+    flights->stopping = true;
+    pthread_cond_broadcast(&flights->changed);
+    pthread_mutex_unlock(&flights->lock);
+    pthread_mutex_lock(&gossip->bundle_lock);
+    for (unsigned i = 0; gossip->in_flight > 0 && i < gossip->bundle.lanes; i++)
+        gw_progress_call(gossip->comm->lanes[i], give_up_on_lane, gossip);
+    pthread_mutex_unlock(&gossip->bundle_lock);
+    pthread_join(flights->thread, NULL);
+}
+
+void gw_flights_close(gw_gossip *gossip)
+{
+    struct gw_flights *flights = gossip->flights;
+    if (!flights)
+        return;
+    if (flights->has_thread)
+        stop_thread(gossip);
+    for (size_t i = 0; i < flights->length; i++) {
+        gw_round_free(&flights->ring[i].plan, &flights->ring[i].outcome);
+        free_copy(&flights->ring[i].before);
+        free_copy(&flights->ring[i].after);
+    }
+    free_copy(&flights->base);
+    pthread_cond_destroy(&flights->changed);
+    pthread_mutex_destroy(&flights->lock);
+    free(flights->ring);
+    free(flights);
+    gossip->flights = NULL;
+    gossip->in_flight = 0;
+}
+
+static int check_start(gw_gossip *gossip, void *const *tensors)
+{
+    int error = gw_gossip_check(gossip);
+    if (!error && gossip->in_flight == gossip->flight_limit)
+        return gw_fail(-EBUSY,
+                       "this handle allows %u in flight; call gw_gossip_finish first, or open it "
+                       "with more rounds",
+                       gossip->flight_limit);
+    if (!error && gossip->in_flight == 0)
+        error = gw_gossip_check_idle(gossip, "gw_gossip_start");
+    if (!error)
+        error = gw_gossip_check_tensors(gossip, tensors);
+    return error || gossip->flights ? error : open_flights(gossip);
+}
+
+static void copy_plan(struct gw_plan *to, const struct gw_plan *from)
+{
+    to->source_count = from->source_count;
+    to->target_count = from->target_count;
+    memcpy(to->sources, from->sources, from->source_count * sizeof *from->sources);
+    memcpy(to->targets, from->targets, from->target_count * sizeof *from->targets);
+}
+
+int gw_gossip_start(gw_gossip *gossip, void *const *tensors)
+{
+    int error = check_start(gossip, tensors);
+    if (error)
+        return error;
+    struct gw_flights *flights = gossip->flights;
+    struct flight *flight = flight_at(flights, flights->started);
+    flight->round = gossip->next_round;
+    copy_plan(&flight->plan, &gossip->next_plan);
+    gw_gossip_go_to_round(gossip, gossip->next_round + 1);
+    flight->chained = gossip->in_flight++ > 0;
+    if (flight->chained) {
+        struct copy spare = flight->after;
+        flight->after = flights->base;
+        flights->base = spare;
+    } else {
+        flights->oldest_sequence = gossip->bundle.sequence + 1;
+    }
+    copy_all(gossip, flight->before.tensors, tensors);
+    if (flights->base.memory)
+        copy_all(gossip, flights->base.tensors, tensors);
+
+    pthread_mutex_lock(&flights->lock);
+    flights->started++;
+    pthread_cond_broadcast(&flights->changed);
+    pthread_mutex_unlock(&flights->lock);
+    return 0;
+}
+
+static int check_in_flight(const gw_gossip *gossip)
+{
+    int error = gw_gossip_check(gossip);
+    if (!error && gossip->in_flight == 0)
+        return gw_fail(-ENOENT, "no round is in flight; call gw_gossip_start first");
+    return error;
+}
+
+int gw_gossip_ready(gw_gossip *gossip)
+{
+    int error = check_in_flight(gossip);
+    if (error)
+        return error;
+    struct gw_flights *flights = gossip->flights;
+    pthread_mutex_lock(&flights->lock);
+    bool ready = flights->done > flights->started - gossip->in_flight;
+    pthread_mutex_unlock(&flights->lock);
+    return ready;
+}
+
+int gw_gossip_finish(gw_gossip *gossip, void *const *tensors)
+{
+    int error = check_in_flight(gossip);
+    if (error || (error = gw_gossip_check_tensors(gossip, tensors)))
+        return error;
+    struct gw_flights *flights = gossip->flights;
+    uint64_t oldest = flights->started - gossip->in_flight--;
+    /* The round itself ends within GW_OP_TIMEOUT. */
+    pthread_mutex_lock(&flights->lock);
+    while (flights->done <= oldest)
+        pthread_cond_wait(&flights->changed, &flights->lock);
+    pthread_mutex_unlock(&flights->lock);
+    flights->oldest_sequence++;
+
+    const struct flight *flight = flight_at(flights, oldest);
+    gossip->last.mass = flight->outcome.mass;
+    gossip->last.lost_count = flight->outcome.lost_count;
+    memcpy(gossip->last.lost, flight->outcome.lost, flight->outcome.lost_count * sizeof(int));
+    if (!flight->error || flight->error == -EDOM) {
+        rebase_all(gossip, tensors, &flight->before, &flight->after);
+        if (gossip->in_flight > 0)
+            rebase_all(gossip, flights->base.tensors, &flight->before, &flight->after);
+    }
+    return flight->error ? gw_fail(flight->error, "%s", flight->text) : 0;
+}

@@ -1,0 +1,234 @@
+/* Opening a gossip handle on which all ranks agree, and closing it. */
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/collective/collective.h"
+#include "engine/gossip/gossip.h"
+
+enum {
+    FLIGHTS_MAX = 64,
+    /* The options of the first release. */
+    OPTIONS_BYTES_MIN = offsetof(gw_gossip_options, rounds) + sizeof(int),
+};
+
+/* Small, because every rank gets every rank's. Words are traded only if these differ. */
+struct vote {
+    uint64_t identity;
+    uint32_t name;
+    int32_t error;
+};
+
+struct description {
+    uint64_t graph;
+    char text[236];
+    int32_t error;
+};
+
+static void destroy(gw_gossip *gossip)
+{
+    gw_layout_free(gossip);
+    gw_graph_free(&gossip->graph);
+    pthread_mutex_destroy(&gossip->bundle_lock);
+    free(gossip);
+}
+
+static int read_options(const gw_gossip_options *given, gw_gossip_options *options)
+{
+    if (given && given->size < OPTIONS_BYTES_MIN)
+        return gw_fail(-EINVAL, "the options' size is %zu; start from GW_GOSSIP_OPTIONS",
+                       given->size);
+    if (given && given->size > sizeof *options &&
+        !sodium_is_zero((const uint8_t *)(given + 1), given->size - sizeof *options))
+        return gw_fail(-EINVAL, "the options use fields of a later release; upgrade libgradwire");
+    if (given)
+        memcpy(options, given, gw_min(given->size, sizeof *options));
+    options->name = options->name ? options->name : "";
+    options->graph = options->graph ? options->graph : "ring";
+    options->codec = options->codec ? options->codec : "none";
+    options->method = options->method ? options->method : "auto";
+    if (options->rounds < 0 || options->rounds > FLIGHTS_MAX)
+        return gw_fail(-EINVAL, "%d rounds cannot be in flight; allow 1 to %d", options->rounds,
+                       FLIGHTS_MAX);
+    return 0;
+}
+
+static uint64_t hash_of(uint64_t earlier, const void *data, size_t bytes)
+{
+    uint8_t key[crypto_shorthash_KEYBYTES] = {0};
+    uint64_t hash;
+    memcpy(key, &earlier, sizeof earlier);
+    crypto_shorthash((uint8_t *)&hash, data, bytes, key);
+    return hash;
+}
+
+static uint64_t hash_of_layers(const gw_gossip *gossip)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < gossip->layer_count; i++) {
+        const struct gw_layer *layer = &gossip->layers[i];
+        uint64_t shape[] = {layer->count, layer->type};
+        hash = hash_of(hash, shape, sizeof shape);
+        hash = hash_of(hash, layer->codec.name, strlen(layer->codec.name));
+        hash = hash_of(hash, layer->method->name, strlen(layer->method->name));
+    }
+    return hash;
+}
+
+static int prepare(gw_gossip *gossip, const gw_gossip_options *options, const gw_tensor *tensors,
+                   size_t count)
+{
+    const gw_comm *comm = gossip->comm;
+    gossip->seed = options->seed;
+    gossip->flight_limit = options->rounds ? (unsigned)options->rounds : 1;
+    gossip->mass = gossip->last.mass = 1;
+    int error =
+        gw_graph_make(&gossip->graph, options->graph, comm->rank, comm->size, options->seed);
+    gossip->push_sum = options->push_sum || gossip->graph.needs_push_sum;
+    if (error || (error = gw_layout_make(gossip, options, tensors, count)))
+        return error;
+    gw_graph_plan(&gossip->graph, 0, &gossip->next_plan);
+    uint64_t shared[] = {gossip->graph.digest, gossip->seed, gossip->push_sum,
+                         (uint64_t)comm->size};
+    gossip->identity = hash_of(hash_of_layers(gossip), shared, sizeof shared);
+    return 0;
+}
+
+static void describe(const gw_gossip *gossip, const gw_gossip_options *options,
+                     struct description *description)
+{
+    const struct gw_layer *first = gossip->layers;
+    char tensors[100], name[48] = "";
+    if (gossip->layer_count == 1)
+        snprintf(tensors, sizeof tensors, "%zu x %s with codec %s", first->count,
+                 gw_type_name(first->type), first->codec.name);
+    else
+        snprintf(tensors, sizeof tensors,
+                 "%zu tensors of %zu elements, whose counts, types and codecs hash to %04x",
+                 gossip->layer_count, gossip->count, (uint16_t)hash_of_layers(gossip));
+    if (*options->name)
+        snprintf(name, sizeof name, "\"%.32s\": ", options->name);
+    *description = (struct description){.graph = gossip->graph.digest};
+    snprintf(description->text, sizeof description->text,
+             "%s%s (graph %.40s, method %s, step %g, seed %llu%s)", name, tensors, options->graph,
+             options->method, options->step, (unsigned long long)gossip->seed,
+             gossip->push_sum ? ", push-sum" : "");
+}
+
+/* Every rank has seen that the votes differ, so all come here. */
+static int explain(const gw_gossip *gossip, const gw_gossip_options *options, int other)
+{
+    gw_comm *comm = gossip->comm;
+    struct description ours, *all = calloc((size_t)comm->size, sizeof *all);
+    if (!all)
+        return gw_fail_system(ENOMEM, "open a gossip handle");
+    describe(gossip, options, &ours);
+    int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, 0);
+    struct description *theirs = &all[other];
+    theirs->text[sizeof theirs->text - 1] = '\0';
+    gw_make_printable(theirs->text);
+    if (!error)
+        error = gw_fail(-EPROTO, "rank %d gave gw_gossip_open %s, but rank %d gave %s; %s",
+                        comm->world->rank, ours.text, gw_world_rank(comm, other), theirs->text,
+                        theirs->graph == ours.graph ? "give all the same"
+                                                    : "these are different graphs, so give all "
+                                                      "the same");
+    free(all);
+    return error;
+}
+
+/* The channel is opened first, because a quicker rank may use it as soon as all have agreed. */
+static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vote *all,
+                 int own_error)
+{
+    gw_comm *comm = gossip->comm;
+    uint32_t channel = gw_collectives_new_channel(comm, 0);
+    if (!own_error)
+        own_error = gw_bundle_open(&gossip->bundle, comm, channel, gossip->stripe_count);
+    struct vote ours = {.error = own_error};
+    if (!own_error) {
+        ours.identity = hash_of(gossip->identity, &options->step, sizeof options->step);
+        ours.name = (uint32_t)hash_of(0, options->name, strlen(options->name));
+    }
+    int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, own_error);
+    for (int rank = 0; !error && rank < comm->size; rank++)
+        if (memcmp(&ours, &all[rank], sizeof ours) != 0)
+            error = explain(gossip, options, rank);
+    if (error)
+        gw_bundle_close(&gossip->bundle, NULL, 0);
+    return error;
+}
+
+int gw_gossip_open_list(gw_comm *comm, const gw_gossip_options *given, const gw_tensor *tensors,
+                        size_t tensor_count, gw_gossip **gossip)
+{
+    if (!gossip)
+        return gw_fail(-EINVAL, "gw_gossip_open needs a place for the handle, not NULL");
+    *gossip = NULL;
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    gw_gossip *made = calloc(1, sizeof *made);
+    struct vote *all = calloc((size_t)comm->size, sizeof *all);
+    if (!made || !all) {
+        free(made);
+        free(all);
+        return gw_fail_system(ENOMEM, "open a gossip handle");
+    }
+    made->comm = comm;
+    pthread_mutex_init(&made->bundle_lock, NULL);
+
+    gw_gossip_options options = {0};
+    int own_error = read_options(given, &options);
+    if (!own_error)
+        own_error = prepare(made, &options, tensors, tensor_count);
+    pthread_mutex_lock(&comm->collectives->lock);
+    for (int tries = 0; tries == 0 || (error == -EEXIST && tries < GW_CHANNEL_TRIES); tries++)
+        error = agree(made, &options, all, own_error);
+    pthread_mutex_unlock(&comm->collectives->lock);
+    free(all);
+    if (error) {
+        destroy(made);
+        return error;
+    }
+    pthread_mutex_lock(&comm->gossips_lock);
+    gw_list_append(&comm->gossips, &made->in_comm);
+    pthread_mutex_unlock(&comm->gossips_lock);
+    *gossip = made;
+    return 0;
+}
+
+int gw_gossip_open(gw_comm *comm, const char *graph, const char *codec, size_t count, gw_dtype type,
+                   gw_gossip **gossip)
+{
+    /* Here NULL is a mistake, and not a wish for the default. */
+    gw_gossip_options options = {.size = sizeof options,
+                                 .graph = graph ? graph : "(null)",
+                                 .codec = codec ? codec : "(null)"};
+    return gw_gossip_open_list(comm, &options, &(gw_tensor){count, type, NULL}, 1, gossip);
+}
+
+void gw_gossip_close(gw_gossip *gossip)
+{
+    if (!gossip || gossip->comm->fork_depth != gw_fork_depth)
+        return;
+    gw_flights_close(gossip);
+    gw_gossip_leave(gossip);
+    pthread_mutex_lock(&gossip->comm->gossips_lock);
+    gw_list_remove(&gossip->in_comm);
+    pthread_mutex_unlock(&gossip->comm->gossips_lock);
+    destroy(gossip);
+}
+
+void gw_gossips_stop(gw_comm *comm)
+{
+    GW_LIST_EACH (at, &comm->gossips)
+        gw_flights_close(GW_CONTAINER(at, gw_gossip, in_comm));
+}
+
+void gw_gossips_close(gw_comm *comm)
+{
+    for (struct gw_list *node; (node = gw_list_pop(&comm->gossips));)
+        destroy(GW_CONTAINER(node, gw_gossip, in_comm));
+}
