@@ -29,7 +29,7 @@ static const char options_help[] =
     "      --memory KIND     pool (default), from gw_alloc, or heap\n"
     "  -d, --type TYPE       f32 (default), f64, bf16, f16; for allreduce also i32, i64\n"
     "  -o, --op OP           For allreduce: sum (default), mean, min, max\n"
-    "      --graph GRAPH     For average: ring (default), full, file:PATH\n"
+    "      --graph GRAPH     For average: ring (default), or one from 'gradwire graph -h'\n"
     "      --codec CODEC     For average: none (default), or one from 'gradwire info'\n"
     "Output:\n"
     "      --json            One JSON object per size, instead of a table\n"

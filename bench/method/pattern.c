@@ -150,6 +150,8 @@ double pattern_codec_error(const char *codec)
         double error;
     } codecs[] = {
         {"none", 0},
+        {"zstd", 0},
+        {"lz4", 0},
         {"bf16", 0},
         {"fp16", 0},
         {"int8", 0.501 * PATTERN_MAGNITUDE / 127}, /* half a step, and the rounding of the scale */
@@ -158,7 +160,11 @@ double pattern_codec_error(const char *codec)
     for (size_t i = 0; i < sizeof codecs / sizeof codecs[0]; i++)
         if (strcmp(codecs[i].name, codec) == 0)
             return codecs[i].error;
-    return -1;
+    /* Rounding at random moves a value by up to a whole step. */
+    int bits = strcmp(codec, "qsgd") == 0 ? 4 : 0;
+    if (strncmp(codec, "qsgd:", 5) == 0 && codec[5] >= '2' && codec[5] <= '8' && !codec[6])
+        bits = codec[5] - '0';
+    return bits ? 1.001 * PATTERN_MAGNITUDE / ((1 << (bits - 1)) - 1) : -1;
 }
 
 static struct tolerance mix_tolerance(gw_dtype type, const struct pattern_mix *mix)
@@ -168,7 +174,7 @@ static struct tolerance mix_tolerance(gw_dtype type, const struct pattern_mix *m
     double absolute = 8 * (double)(mix->neighbours + 1) * sum_unit * PATTERN_MAGNITUDE;
     /* A lossy round adds weight * (Q(theirs) - Q(own)): two errors, then rounded with the rest. */
     for (size_t i = 0; i < mix->neighbours; i++)
-        absolute += mix->weights[i] * 2 * mix->codec_error;
+        absolute += mix->sources[i].weight * 2 * mix->codec_error;
     double unit = elements_rounding(type);
     return (struct tolerance){absolute * (1 + unit), unit};
 }
@@ -179,7 +185,7 @@ uint64_t pattern_check_mixed(struct pattern_vector vector, const struct pattern_
     struct tolerance tolerance = mix_tolerance(vector.type, mix);
     double self_weight = 1;
     for (size_t i = 0; i < mix->neighbours; i++)
-        self_weight -= mix->weights[i];
+        self_weight -= mix->sources[i].weight;
 
     double expected[BLOCK];
     double values[BLOCK];
@@ -190,11 +196,31 @@ uint64_t pattern_check_mixed(struct pattern_vector vector, const struct pattern_
         for (size_t i = 0; i < count; i++)
             expected[i] *= self_weight;
         for (size_t neighbour = 0; neighbour < mix->neighbours; neighbour++) {
-            make_values(values, count, mix->ranks[neighbour], round, first);
+            make_values(values, count, mix->sources[neighbour].rank, round, first);
             for (size_t i = 0; i < count; i++)
-                expected[i] += mix->weights[neighbour] * values[i];
+                expected[i] += mix->sources[neighbour].weight * values[i];
         }
         wrong += count_wrong(vector, first, count, expected, tolerance);
     }
     return wrong;
+}
+
+void pattern_gains(struct pattern_vector vector, int rank, uint64_t round,
+                   struct pattern_masses masses, size_t first, size_t count, double *gains)
+{
+    double inputs[BLOCK];
+    elements_load(vector.type, vector.data, first, count, gains);
+    for (size_t at = 0; at < count; at += BLOCK) {
+        size_t length = block_length(at, count, BLOCK);
+        make_values(inputs, length, rank, round, first + at);
+        for (size_t i = 0; i < length; i++)
+            gains[at + i] = masses.after * gains[at + i] - masses.before * inputs[i];
+    }
+}
+
+double pattern_gain_tolerance(gw_dtype type, double codec_error)
+{
+    /* Results may lie outside the inputs, and what one round rounds away the next may add. */
+    double sum_unit = elements_rounding(type == GW_F64 ? GW_F64 : GW_F32);
+    return 4 * PATTERN_MAGNITUDE * (elements_rounding(type) + 8 * sum_unit) + 2 * codec_error;
 }

@@ -21,9 +21,13 @@ struct pattern_vector {
 struct pattern_mix {
     int rank;
     size_t neighbours;
-    const int *ranks;
-    const double *weights;
+    const gw_neighbour *sources;
     double codec_error;
+};
+
+/* A rank's push-sum mass around a round. */
+struct pattern_masses {
+    double before, after;
 };
 
 /* The most by which a codec may move an element; negative if that is not known. */
@@ -38,5 +42,12 @@ uint64_t pattern_check(struct pattern_vector vector, int rank, uint64_t round);
 uint64_t pattern_check_reduced(struct pattern_vector vector, gw_op op, int ranks, uint64_t round);
 uint64_t pattern_check_mixed(struct pattern_vector vector, const struct pattern_mix *mix,
                              uint64_t round);
+
+/* What a round added to mass times value, from a multiple of 512. Over all ranks that is nothing.
+ */
+void pattern_gains(struct pattern_vector vector, int rank, uint64_t round,
+                   struct pattern_masses masses, size_t first, size_t count, double *gains);
+/* But for so much from each rank. */
+double pattern_gain_tolerance(gw_dtype type, double codec_error);
 
 #endif

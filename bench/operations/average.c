@@ -1,18 +1,28 @@
 /* Rounds of neighbour averaging. */
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "bench/job.h"
 #include "bench/method/pattern.h"
 
+enum {
+    SUMS_AT_A_TIME = 64 * 1024
+};
+
 struct average {
     struct bench_job *job;
     gw_gossip *gossip;
+    gw_topology *topology;
     size_t count;
     struct bench_slots slots;
-    struct pattern_mix mix;
-    int *ranks;
-    double *weights;
+    double codec_error;
+    gw_neighbour *sources;
+    double *sums; /* if the results depend on earlier rounds, and only their sum can be foreseen */
+
+    uint64_t rounds_checked;
+    double mass;                    /* before the next round to be checked */
+    double masses[BENCH_BATCH_MAX]; /* after each slot's */
 };
 
 static struct pattern_vector vector_in(const struct average *average, unsigned slot)
@@ -31,15 +41,45 @@ static int run(void *context, unsigned first_slot, unsigned count)
 {
     struct average *average = context;
     int error = 0;
-    for (unsigned slot = first_slot; slot < first_slot + count && !error; slot++)
+    for (unsigned slot = first_slot; slot < first_slot + count && !error; slot++) {
         error = gw_gossip_average(average->gossip, bench_slot(&average->slots, slot));
+        average->masses[slot] = average->sums ? gw_gossip_mass(average->gossip) : 1;
+    }
     return error;
+}
+
+static int check_sums(struct average *average, unsigned slot, uint64_t round, uint64_t *wrong)
+{
+    struct bench_job *job = average->job;
+    struct pattern_vector vector = vector_in(average, slot);
+    double tolerance = job->size * pattern_gain_tolerance(vector.type, average->codec_error);
+    for (size_t first = 0; first < vector.count; first += SUMS_AT_A_TIME) {
+        size_t count =
+            vector.count - first < SUMS_AT_A_TIME ? vector.count - first : SUMS_AT_A_TIME;
+        struct pattern_masses masses = {average->mass, average->masses[slot]};
+        pattern_gains(vector, job->rank, round, masses, first, count, average->sums);
+        int error = job->ranks.combine(job->ranks.context, average->sums, count, BENCH_TOTAL);
+        if (error)
+            return error;
+        for (size_t i = 0; job->rank == 0 && i < count; i++)
+            *wrong += !(fabs(average->sums[i]) <= tolerance);
+    }
+    average->mass = average->masses[slot];
+    return 0;
 }
 
 static int check(void *context, unsigned slot, uint64_t round, uint64_t *wrong)
 {
     struct average *average = context;
-    *wrong += pattern_check_mixed(vector_in(average, slot), &average->mix, round);
+    const struct bench_job *job = average->job;
+    if (average->sums)
+        return check_sums(average, slot, round, wrong);
+    int count = gw_topology_sources(average->topology, average->rounds_checked++, job->rank,
+                                    average->sources, (size_t)job->size);
+    if (count < 0)
+        return count;
+    struct pattern_mix mix = {job->rank, (size_t)count, average->sources, average->codec_error};
+    *wrong += pattern_check_mixed(vector_in(average, slot), &mix, round);
     return 0;
 }
 
@@ -49,28 +89,30 @@ static int synchronize(void *context)
     return gw_barrier(average->job->comm);
 }
 
-static int learn_mix(struct average *average)
+/* One round shows whether the graph runs with push-sum: then some rank's mass is no longer 1. */
+static int choose_check(struct average *average)
 {
     struct bench_job *job = average->job;
-    size_t most = (size_t)job->size;
-    average->ranks = calloc(most, sizeof *average->ranks);
-    average->weights = calloc(most, sizeof *average->weights);
-    if (!average->ranks || !average->weights)
-        return bench_fail(job, -ENOMEM, "out of memory");
-    int neighbours = gw_gossip_neighbours(average->gossip, average->ranks, average->weights, most);
-    if (neighbours < 0)
-        return neighbours;
-    average->mix = (struct pattern_mix){
-        .rank = job->rank,
-        .neighbours = (size_t)neighbours,
-        .ranks = average->ranks,
-        .weights = average->weights,
-        .codec_error = pattern_codec_error(job->options->codec),
-    };
-    if (average->mix.codec_error < 0)
+    prepare(average, 0, 0);
+    int error = run(average, 0, 1);
+    average->rounds_checked = 1;
+    average->mass = gw_gossip_mass(average->gossip);
+    double push_sum = average->mass != 1;
+    if (error || (error = job->ranks.combine(job->ranks.context, &push_sum, 1, BENCH_MAXIMUM)))
+        return error;
+
+    bool choco = gw_gossip_step(average->gossip, 0) > 0;
+    average->codec_error = choco ? 0 : pattern_codec_error(job->options->codec);
+    if (average->codec_error < 0)
         return bench_fail(job, -ENOTSUP, "the benchmark cannot check the results of codec %s",
                           job->options->codec);
-    return 0;
+    if (choco || push_sum > 0)
+        average->sums = calloc(SUMS_AT_A_TIME, sizeof *average->sums);
+    else
+        average->sources = calloc((size_t)job->size, sizeof *average->sources);
+    if (!average->sums && !average->sources)
+        return bench_fail(job, -ENOMEM, "out of memory");
+    return gw_topology_open(job->options->graph, job->size, 0, &average->topology);
 }
 
 static int measure_rounds(struct average *average, size_t bytes, json_t *row)
@@ -85,7 +127,7 @@ static int measure_rounds(struct average *average, size_t bytes, json_t *row)
         .synchronize = synchronize,
     };
     struct bench_result result;
-    double degree = (double)average->mix.neighbours;
+    double degree = gw_gossip_neighbours(average->gossip, NULL, NULL, 0);
     int error = job->ranks.combine(job->ranks.context, &degree, 1, BENCH_MAXIMUM);
     if (!error)
         error = bench_job_measure(job, &work, row, &result);
@@ -110,13 +152,14 @@ static int measure(struct bench_job *job, size_t bytes, json_t *row)
         error = gw_gossip_open(job->comm, options->graph, options->codec, average.count,
                                options->type, &average.gossip);
     if (!error)
-        error = learn_mix(&average);
+        error = choose_check(&average);
     if (!error)
         error = measure_rounds(&average, bytes, row);
     gw_gossip_close(average.gossip);
     bench_slots_free(job, &average.slots);
-    free(average.weights);
-    free(average.ranks);
+    gw_topology_close(average.topology);
+    free(average.sources);
+    free(average.sums);
     return error;
 }
 
@@ -124,7 +167,7 @@ static const struct bench_column columns[] = {
     {"size", "(B)", "bytes", 10, 0, NULL},
     {"count", "(elements)", "count", 10, 0, NULL},
     {"type", NULL, "type", 5, 0, NULL},
-    {"codec", NULL, "codec", 5, 0, NULL},
+    {"codec", NULL, "codec", 9, 0, NULL},
     {"time", "(us)", "time_us", 10, 2, NULL},
     {"99%", "(us)", "p99_us", 10, 2, NULL},
     {"algbw", "(GB/s)", "algbw_gb_per_s", 7, 2, NULL},

@@ -89,7 +89,7 @@ static int run(void *context, unsigned first_slot, unsigned count)
 static int check(void *context, unsigned slot, uint64_t round, uint64_t *wrong)
 {
     const struct peer *peer = context;
-    struct pattern_mix halves = {peer->rank, 1, &peer->partner, &(double){0.5}, 0};
+    struct pattern_mix halves = {peer->rank, 1, &(gw_neighbour){peer->partner, 0.5}, 0};
     *wrong += pattern_check_mixed(vector_in(peer, slot), &halves, round);
     return 0;
 }

@@ -31,6 +31,7 @@ test_allreduce() {
 test_average() {
     catches average
     catches average --codec int8 --type f16
+    catches average --codec sign
 }
 
 test_the_table_shows_it_too() {

@@ -95,6 +95,10 @@ test_average() {
         bench average -n 4 --codec "${variant%:*}" --sizes 1M
         holds ".[0] | .wire_bytes / (2 * .bytes * ${variant#*:}) | . >= 1 and . < 1.1"
     done
+    printf '0 1\n1 2\n2 3\n3 0\n0 2\n' >lopsided
+    for variant in ring,topk:0.01+int8 ring,zstd epidemic:2,qsgd directed:lopsided,none; do
+        bench average -n 4 --graph "${variant%,*}" --codec "${variant#*,}" --sizes 8,300000
+    done
 }
 
 test_the_tables_have_the_known_columns() {

@@ -89,8 +89,8 @@ static void reductions_pass_only_when_right(void **state)
 static uint64_t wrong_after_mix(const struct gw_codec *codec, int type, size_t mixed,
                                 uint64_t late_round)
 {
-    static const int ranks[] = {1, 2};
     static const double weights[] = {1.0 / 3, 1.0 / 5};
+    const gw_neighbour sources[] = {{1, weights[0]}, {2, weights[1]}};
     fill_inputs(type, ROUND);
     pattern_fill(vector(inputs[2], type), 2, late_round);
     for (int rank = 0; rank < 3; rank++)
@@ -98,7 +98,7 @@ static uint64_t wrong_after_mix(const struct gw_codec *codec, int type, size_t m
                               inputs[rank], encoded[rank]) > 0);
     gw_mix(codec, &(struct gw_mix){type, inputs[0], mixed, encoded[0], 1 - weights[0] - weights[1],
                                    2, (const void *[]){encoded[1], encoded[2]}, weights, NULL});
-    struct pattern_mix mix = {0, 2, ranks, weights, pattern_codec_error(codec->name)};
+    struct pattern_mix mix = {0, 2, sources, pattern_codec_error(codec->name)};
     return pattern_check_mixed(vector(inputs[0], type), &mix, ROUND);
 }
 

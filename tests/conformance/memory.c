@@ -39,12 +39,35 @@ struct work {
     size_t count;
     struct buffer x, y;
     gw_gossip *exact, *lossy;
+    gw_gossip *list;
 };
 
 static void average(struct work *work)
 {
     OK(gw_gossip_average(work->exact, work->x.data));
     OK(gw_gossip_average(work->lossy, work->x.data));
+}
+
+/* Every kind of codec and state, with each tensor a part of x. */
+static void open_list(struct work *work)
+{
+    size_t part = work->count / 4;
+    gw_tensor list[] = {{part, GW_F32, "topk:0.2+zstd"},
+                        {part, GW_F32, "randk:0.5+qsgd"},
+                        {part, GW_F32, "lz4"},
+                        {part, GW_F32, "zstd"}};
+    for (size_t i = 0; i < work->count; i++)
+        ((float *)work->x.data)[i] = (float)(scramble(i + (size_t)work->rank->id) % 1000);
+    OK(gw_gossip_open_list(work->rank->comm, NULL, list, COUNT_OF(list), &work->list));
+}
+
+static void overlap(struct work *work)
+{
+    size_t part = work->count / 4 * sizeof(float);
+    uint8_t *x = work->x.data;
+    void *tensors[] = {x, x + part, x + 2 * part, x + 3 * part};
+    OK(gw_gossip_start(work->list, tensors));
+    OK(gw_gossip_finish(work->list, tensors));
 }
 
 static void exchange(struct work *work)
@@ -61,7 +84,7 @@ static void reduce(struct work *work)
     OK(gw_allreduce(work->rank->comm, work->x.data, work->y.data, work->count, GW_F32, GW_SUM));
 }
 
-static void (*const operations[])(struct work *work) = {average, exchange, reduce};
+static void (*const operations[])(struct work *work) = {average, exchange, reduce, overlap};
 
 static void check_warm(struct rank *r, size_t count, enum memory memory)
 {
@@ -76,6 +99,8 @@ static void check_warm(struct rank *r, size_t count, enum memory memory)
         OK(gw_gossip_open(r->comm, "ring", "none", count, GW_F32, &work.exact));
         OK(gw_gossip_open(r->comm, "ring", "int8", count, GW_F32, &work.lossy));
     }
+    if (operation == overlap)
+        open_list(&work);
     bool small = count * 4 <= EAGER_BYTES;
     /* A stripe is four frames or more, and each lane's link must see 32 to count as busy. */
     for (size_t i = 0; i < (small ? WARM_UP : 8); i++)
@@ -92,10 +117,9 @@ static void check_warm(struct rank *r, size_t count, enum memory memory)
     EQUAL(warm.counted, 0);
     EQUAL(warm.real, 0);
 
-    if (operation == average) {
-        gw_gossip_close(work.exact);
-        gw_gossip_close(work.lossy);
-    }
+    gw_gossip_close(work.exact);
+    gw_gossip_close(work.lossy);
+    gw_gossip_close(work.list);
     buffer_free(&work.x);
     buffer_free(&work.y);
 }
@@ -173,6 +197,7 @@ const struct test_case memory_cases[] = {
     VARIANT(memory_is_not_allocated_after_warm_up, "pair_rounds", 0, 2),
     VARIANT(memory_is_not_allocated_after_warm_up, "messages", 1, 3),
     VARIANT(memory_is_not_allocated_after_warm_up, "allreduce", 2, 3),
+    VARIANT(memory_is_not_allocated_after_warm_up, "compressed_rounds", 3, 3),
     CASE(memory_that_is_allocated_is_counted, 2),
     END_OF_CASES,
 };
