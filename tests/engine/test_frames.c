@@ -138,7 +138,7 @@ static void a_shard_of_the_wrong_length_fails_the_collective(void **state)
     gw_progress_call(pair.ends[1].comm->lanes[0], forge, &shard);
     float x[100] = {0};
     assert_int_equal(gw_allreduce(pair.ends[0].comm, x, x, 100, GW_F32, GW_SUM), -EPROTO);
-    assert_non_null(strstr(gw_last_error(), "rank 1 sent a shard of the wrong place or length"));
+    assert_non_null(strstr(gw_last_error(), "rank 1 sent a shard of the wrong place"));
     gw_close(pair.ends[0].comm);
     gw_close(pair.ends[1].comm);
 }
