@@ -125,9 +125,11 @@ void gw_dpdk_drop_buffers(struct gw_dpdk_queue *queue)
 
 /* ---- In ---- */
 
-static struct gw_arrival inspect(const struct gw_dpdk_device *device, const struct rte_mbuf *buffer)
+/* A NIC may use less of a buffer than there is, and chain the rest of a long frame unasked. */
+static struct gw_arrival inspect(const struct gw_dpdk_device *device, struct rte_mbuf *buffer)
 {
-    if ((buffer->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD ||
+    if (rte_pktmbuf_linearize(buffer) != 0 ||
+        (buffer->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD ||
         (buffer->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_BAD)
         return (struct gw_arrival){.kind = GW_ARRIVAL_OTHER};
     return gw_read_headers(rte_pktmbuf_mtod(buffer, const uint8_t *), buffer->data_len,
@@ -202,7 +204,7 @@ static void stop_trusting_rules(struct gw_dpdk_queue *queue)
                             device->options.name);
 }
 
-static void take_frame(struct gw_dpdk_queue *queue, const struct rte_mbuf *buffer, uint64_t now)
+static void take_frame(struct gw_dpdk_queue *queue, struct rte_mbuf *buffer, uint64_t now)
 {
     struct gw_arrival arrival = inspect(queue->device, buffer);
     if (arrival.kind == GW_ARRIVAL_OTHER)

@@ -70,12 +70,14 @@ test_pci = executable(
   dependencies: [gradwire_internal_dep, cmocka_dep],
 )
 pci_checks = [files('pci.sh'), test_pci, dpdk_module]
+e1000e_checks = ['test_jumbo_frames_in_huge_pages', 'test_checksums_and_lanes']
 in_guest = ['--scale=64', '--patience=8', '--max-ranks=8']
-# name: [mode, NICs, seconds, command, further suites]
+# name: [mode, NICs, seconds, command, further suites]. The model e1000e is chosen by the name.
 vfio_runs = {
   'frames': ['iommu', 2, 400, [pci_checks, 'test_ports_carry_frames'], []],
   'iommu': ['iommu', 2, 800, pci_checks, ['long']],
   'physical': ['physical', 2, 800, pci_checks, ['long']],
+  'e1000e': ['iommu', 2, 400, [pci_checks, e1000e_checks], ['long']],
   'trainer': ['iommu', 3, 900, [dpdk_train, '3', '1', '2'], ['long']],
   'conformance': ['iommu', 8, 3600, [dpdk_conformance, in_guest], ['long']],
 }
@@ -84,7 +86,7 @@ foreach name, run : vfio_runs
     'dpdk-vfio-' + name,
     find_program('vfio.sh'),
     args: [run[0], run[1].to_string(), run[2].to_string(), run[3]],
-    env: dpdk_env,
+    env: dpdk_env + (name == 'e1000e' ? {'NIC': name} : {}),
     depends: dpdk_depends,
     suite: ['dpdk', 'vm', 'slow'] + run[4],
     is_parallel: 'long' in run[4],

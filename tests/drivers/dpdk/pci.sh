@@ -40,6 +40,12 @@ test_jumbo_frames_in_huge_pages() {
     has err "MTU 9000, .* huge pages and $(has_iommu && echo virtual || echo physical) addresses"
 }
 
+test_checksums_and_lanes() {
+    GW_LANES=2 job 0
+    [[ $(</sys/bus/pci/devices/0000:00:10.0/vendor) != 0x8086 ]] ||
+        has err '2 queue pairs .* checksum offload on'
+}
+
 test_no_huge_pages() {
     without_huge_pages
     if has_iommu; then

@@ -36,6 +36,14 @@ test_lanes_share_few_queues_and_a_full_table_is_given_up() {
     has err 'cramped has MTU 9000, 4 queue pairs .*sorted in software'
 }
 
+test_a_frame_that_comes_in_two_buffers_is_taken() {
+    local lanes
+    for lanes in 1 2; do
+        GW_LANES=$lanes GW_DATAGRAM_MTU=9000 job 0 cramped cramped
+        has err 'with packets of 8972 bytes'
+    done
+}
+
 test_the_kernel_shares_a_port_and_broken_rules_are_noticed() {
     GW_LANES=2 job 0 bifurcated misdirecting
     has err 'bifurcated has MTU 9000, 2 queue pairs .*isolated by flow rules'

@@ -4,18 +4,20 @@
 # to vfio-pci and listed in $PORTS, from 0000:00:10.0 on. The NIC 0000:00:0f.0 stays the kernel's,
 # and 0000:00:0e.0 is bound but has no link.
 # With `physical` there is no IOMMU and they are bound to uio, so DMA goes by physical addresses.
+# NIC=e1000e has QEMU emulate that model instead.
 set -euo pipefail
 
 if [[ $1 != --inside ]]; then
-    options=(--timeout "$3") nic=disable-legacy=on,romfile=
+    options=(--timeout "$3") nic=virtio-net-pci,disable-legacy=on,host_mtu=9000
     if [[ $1 == iommu ]]; then
         options+=(--append intel_iommu=on)
         options+=(--qemu -device --qemu 'intel-iommu,intremap=on,caching-mode=on')
         nic+=,iommu_platform=on
     fi
+    nic=${NIC:-$nic}
     for ((slot = 14; slot < 16 + $2; slot++)); do
         options+=(--qemu -netdev --qemu "hubport,id=port$slot,hubid=0" --qemu -device --qemu
-            "virtio-net-pci,id=nic$slot,netdev=port$slot,addr=$(printf %x $slot),host_mtu=9000,$nic")
+            "$nic,romfile=,id=nic$slot,netdev=port$slot,addr=$(printf %x $slot)")
     done
     monitor=$(mktemp -d)
     trap 'rm -rf "$monitor"' EXIT
@@ -46,7 +48,7 @@ echo $((count * 32)) >/proc/sys/vm/nr_hugepages
 # EAL loads every driver in its folder, which takes many seconds under emulation.
 for drivers in /usr/lib/*/dpdk/pmds-*; do
     few=$(mktemp -d)
-    cp -P "$drivers"/librte_{bus_pci,bus_vdev,mempool_ring,mempool_stack,net_virtio}.so* "$few"
+    cp -P "$drivers"/librte_{bus_{pci,vdev},mempool_{ring,stack},net_{virtio,e1000}}.so* "$few"
     chmod a+rx "$few"
     mount --bind "$few" "$drivers"
 done

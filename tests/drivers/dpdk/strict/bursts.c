@@ -11,6 +11,7 @@
 enum {
     KEPT = 31,
     VECTOR = 8,
+    SCATTERED_ABOVE = 8192,
     SHORTEST_FRAME = RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN,
 };
 
@@ -42,12 +43,28 @@ static void post_buffer(struct strict_queue *queue)
         (struct strict_descriptor){mbuf, rte_mbuf_data_iova_default(mbuf)};
 }
 
+static struct rte_mbuf *scatter(const struct strict_queue *queue, struct rte_mbuf *head)
+{
+    if (!queue->port->model->scatters || head->data_len <= SCATTERED_ABOVE)
+        return head;
+    struct rte_mbuf *tail = rte_pktmbuf_alloc(queue->pool);
+    REQUIRE(tail, "a pool must cover full rings and all that the program holds");
+    tail->data_len = head->data_len - SCATTERED_ABOVE;
+    uint8_t *rest = rte_pktmbuf_mtod_offset(head, uint8_t *, SCATTERED_ABOVE);
+    memcpy(rte_pktmbuf_mtod(tail, uint8_t *), rest, tail->data_len);
+    memset(rest, 0xa5, tail->data_len);
+    head->data_len = SCATTERED_ABOVE;
+    head->next = tail;
+    head->nb_segs = 2;
+    return head;
+}
+
 static uint16_t receive(void *data, struct rte_mbuf **mbufs, uint16_t most)
 {
     struct strict_queue *queue = enter(data);
     uint16_t count = 0;
     while (count < most / VECTOR * VECTOR && queue->released < queue->done) {
-        mbufs[count++] = queue->ring[queue->released++ % queue->size].mbuf;
+        mbufs[count++] = scatter(queue, queue->ring[queue->released++ % queue->size].mbuf);
         post_buffer(queue);
     }
     leave(queue);

@@ -65,7 +65,8 @@ static const struct strict_model models[] = {
      RTE_ETH_RX_OFFLOAD_UDP_CKSUM,
      RTE_ETH_TX_OFFLOAD_UDP_CKSUM,
      RTE_ETH_RSS_IPV4,
-     .rules = 1},
+     .rules = 1,
+     .scatters = true},
 };
 
 static struct strict_port *ports[STRICT_PORTS];

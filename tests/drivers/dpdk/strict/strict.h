@@ -37,6 +37,7 @@ struct strict_model {
     unsigned rules;     /* how many fit; with 0 it has no rte_flow */
     bool needs_prepare; /* for offloads */
     bool hoards;        /* frees sent mbufs only when the ring is nearly full */
+    bool scatters;      /* its buffers have a size of its own choosing, and long frames take two */
     bool bifurcated;
     bool misdirects; /* accepts rules, and follows them wrongly */
 };
