@@ -38,7 +38,7 @@ void gw_letter_abandon(struct gw_letter *letter)
     /* An announcement stays until its sender withdraws or fills it. */
     if (letter->announced)
         return;
-    gw_refund(letter->from, letter->bytes);
+    gw_refund(letter);
     gw_letter_free(letter);
 }
 
@@ -55,8 +55,10 @@ void gw_letter_file(const struct gw_letter *head, const void *payload, struct gw
         gw_list_append(&from->announced_letters, &letter->in_announced);
         from->announced_letter_count++;
     }
-    if (replaced)
+    if (replaced) {
         letter->circle = replaced->circle;
+        letter->arrival = replaced->arrival;
+    }
     if (letter->circle)
         gw_list_append(replaced ? &replaced->in_circle : &letter->circle->letters,
                        &letter->in_circle);
@@ -64,6 +66,20 @@ void gw_letter_file(const struct gw_letter *head, const void *payload, struct gw
         gw_letter_abandon(letter);
     if (replaced)
         gw_letter_free(replaced);
+}
+
+void gw_letter_file_again(struct gw_letter *letter)
+{
+    struct gw_list *list = &letter->from->letters, *at = list->next;
+    while (at != list && GW_CONTAINER(at, struct gw_letter, in_sender)->arrival < letter->arrival)
+        at = at->next;
+    gw_list_append(at, &letter->in_sender);
+
+    list = &letter->circle->letters;
+    at = list->next;
+    while (at != list && GW_CONTAINER(at, struct gw_letter, in_circle)->arrival < letter->arrival)
+        at = at->next;
+    gw_list_append(at, &letter->in_circle);
 }
 
 struct gw_letter *gw_letter_announced(struct gw_correspondent *from, uint32_t id)
@@ -74,9 +90,10 @@ struct gw_letter *gw_letter_announced(struct gw_correspondent *from, uint32_t id
     return NULL;
 }
 
-void gw_refund(struct gw_correspondent *from, size_t bytes)
+void gw_refund(const struct gw_letter *letter)
 {
-    from->owed += gw_charge_for(bytes);
+    struct gw_correspondent *from = letter->from;
+    from->owed += letter->put_back ? 0 : gw_charge_for(letter->bytes);
     if (from->owed < GW_REFUND_BYTES)
         return;
     struct gw_header header = {.kind = GW_FRAME_REFUND, .credit = (uint32_t)from->owed};

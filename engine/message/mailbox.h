@@ -109,9 +109,10 @@ struct gw_letter {
     struct gw_list in_circle, in_sender, in_announced;
     struct gw_correspondent *from;
     struct gw_circle *circle; /* NULL once that has closed */
-    uint64_t bytes;
+    uint64_t bytes, arrival;
     uint32_t tag, id;
     bool announced; /* only the head is here */
+    bool put_back;  /* it was borrowed, and so takes no budget any more */
 };
 
 static_assert(sizeof(struct gw_letter) <= GW_BLOCK_HEAD, "a letter fits before its payload");
@@ -137,7 +138,7 @@ struct gw_mailbox {
     struct gw_list granting;  /* receives whose grant is yet to be sent */
     struct gw_list verifying; /* receives whose last frame is still held */
     struct gw_list busy;      /* correspondents with sends to advance */
-    uint64_t receives_started;
+    uint64_t receives_started, arrivals;
 };
 
 static inline struct gw_mailbox *gw_mailbox_of(const struct gw_lane *lane)
@@ -201,7 +202,9 @@ void gw_letter_abandon(struct gw_letter *letter);
 void gw_letter_free(struct gw_letter *letter);
 /* False if `data` is not a borrowed message. */
 bool gw_letter_give_back(struct gw_mailbox *mailbox, const void *data);
-void gw_refund(struct gw_correspondent *from, size_t bytes);
+/* File a letter that is in no list where it stood when it arrived. */
+void gw_letter_file_again(struct gw_letter *letter);
+void gw_refund(const struct gw_letter *letter);
 
 /* send.c */
 void gw_send_start(struct gw_lane *lane, struct gw_task *task);
@@ -220,6 +223,8 @@ void gw_receive_cancel(struct gw_request *request);
 bool gw_receive_deliver(struct gw_correspondent *from, const struct gw_header *header,
                         const struct gw_rx *frame);
 bool gw_receive_advance(struct gw_mailbox *mailbox);
+/* Offer a borrowed message to receives again. */
+void gw_receive_put_back(struct gw_letter *letter);
 void gw_receive_verify(struct gw_mailbox *mailbox);
 void gw_receive_peer_left(struct gw_circle *circle, const struct gw_peer *peer);
 void gw_receive_peer_gone(struct gw_correspondent *from);

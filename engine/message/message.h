@@ -16,4 +16,7 @@ int gw_messages_open(gw_comm *comm);
 /* Ends the communicator's requests, and frees them and its messages, while the lanes go on. */
 void gw_messages_close(gw_comm *comm);
 
+/* In place of gw_release(): return a message to its place in the queue, from any thread. */
+void gw_message_put_back(gw_comm *comm, const void *borrowed);
+
 #endif

@@ -48,19 +48,19 @@ static void copy_in(struct gw_request *request, size_t offset, const void *paylo
     gw_add(&request->lane->counters[GW_COPIED_BYTES], bytes);
 }
 
-static void receive_whole(struct gw_request *request, struct gw_correspondent *from,
-                          const void *payload, size_t bytes)
+static void receive_whole(struct gw_request *request, const struct gw_letter *head,
+                          const void *payload)
 {
-    copy_in(request, 0, payload, bytes);
+    copy_in(request, 0, payload, head->bytes);
     gw_request_finish(request, 0);
-    gw_refund(from, bytes);
+    gw_refund(head);
 }
 
 /* The grant may expose memory, which a driver's callback cannot do. */
 static void take(struct gw_request *request, const struct gw_letter *head, const void *payload)
 {
     if (!head->announced) {
-        receive_whole(request, head->from, payload, head->bytes);
+        receive_whole(request, head, payload);
         return;
     }
     request->stage = GW_MOVING;
@@ -86,17 +86,28 @@ static bool send_grants(struct gw_mailbox *mailbox)
     return worked;
 }
 
-static void arrive(const struct gw_letter *head, const void *payload)
+/* Returns whether a waiting receive took it. */
+static bool offer(const struct gw_letter *head, const void *payload)
 {
     struct gw_list nobody = {&nobody, &nobody};
     GW_LIST_EACH (at, head->circle ? &head->circle->receives : &nobody) {
         struct gw_request *request = gw_request_at(at);
         if (matches(request, head) && accepts(request, head)) {
             take(request, head, payload);
-            return;
+            return true;
         }
     }
-    gw_letter_file(head, payload, NULL);
+    return false;
+}
+
+void gw_receive_put_back(struct gw_letter *letter)
+{
+    gw_list_remove(&letter->in_circle);
+    letter->put_back = true;
+    if (offer(letter, gw_block_payload(letter)))
+        gw_letter_free(letter);
+    else
+        gw_letter_file_again(letter);
 }
 
 static struct gw_letter *oldest_match(const struct gw_request *request,
@@ -219,7 +230,7 @@ static bool on_fill(const struct gw_letter *head, const void *payload)
     if (letter && letter->bytes == head->bytes)
         gw_letter_file(head, payload, letter);
     else if (request && request->status.bytes == head->bytes)
-        receive_whole(request, head->from, payload, head->bytes);
+        receive_whole(request, head, payload);
     else
         gw_peer_reject(head->from->peer, "a message that it had not announced");
     return false;
@@ -277,6 +288,7 @@ bool gw_receive_deliver(struct gw_correspondent *from, const struct gw_header *h
                              .circle =
                                  gw_circle_find(gw_mailbox_of(from->peer->lane), header->channel),
                              .bytes = header->total,
+                             .arrival = gw_mailbox_of(from->peer->lane)->arrivals++,
                              .tag = header->argument,
                              .id = header->sequence,
                              .announced = header->kind == GW_FRAME_ANNOUNCE};
@@ -290,7 +302,8 @@ bool gw_receive_deliver(struct gw_correspondent *from, const struct gw_header *h
     }
     if (header->kind == GW_FRAME_FILL)
         return on_fill(&head, frame->payload);
-    arrive(&head, frame->payload);
+    if (!offer(&head, frame->payload))
+        gw_letter_file(&head, frame->payload, NULL);
     return false;
 }
 

@@ -222,6 +222,17 @@ int gw_release(gw_comm *comm, const void *data)
     return 0;
 }
 
+static void put_back_on_lane(struct gw_lane *lane, void *letter)
+{
+    (void)lane;
+    gw_receive_put_back(letter);
+}
+
+void gw_message_put_back(gw_comm *comm, const void *borrowed)
+{
+    gw_progress_call(comm->lanes[0], put_back_on_lane, (uint8_t *)borrowed - GW_BLOCK_HEAD);
+}
+
 int gw_probe(gw_comm *comm, int peer, uint32_t tag, double timeout, gw_status *status)
 {
     struct gw_order order = {GW_PROBE, peer, tag, NULL, 0};
