@@ -1,4 +1,11 @@
 engine_sources = files(
+  'coded/allreduce.c',
+  'coded/broadcast.c',
+  'coded/coder.c',
+  'coded/collective.c',
+  'coded/gather.c',
+  'coded/message.c',
+  'coded/pass.c',
   'collective/allgather.c',
   'collective/allreduce.c',
   'collective/broadcast.c',

@@ -12,12 +12,8 @@ static bool send_next(struct gw_channel *channel, size_t shard)
 {
     const struct gw_job *job = channel->part.job;
     const gw_comm *comm = channel->comm;
-    for (int step = 1; step < comm->size; step++) {
-        channel->targets[step - 1] =
-            gw_part_stream(channel, (comm->rank + step) % comm->size, GW_FLOW_MAIN);
-        if (!gw_part_can_send(channel->targets[step - 1]))
-            return false;
-    }
+    if (!gw_part_can_send_to_all(channel, GW_FLOW_MAIN))
+        return false;
     struct gw_range range = gw_part_range(&channel->part, shard);
     size_t bytes = range.count * job->element_bytes;
     const uint8_t *mine = job->in + range.offset * job->element_bytes;

@@ -6,39 +6,82 @@
 #include "engine/collective/steps.h"
 #include "proto/codec/codec.h"
 
-static size_t shards_owned_by(const struct gw_channel *channel, int rank)
+/* Owners go by a shard's place in the tensor, so that they do not depend on the lanes. */
+static size_t first_shard_of(const struct gw_channel *channel, int owner)
 {
     size_t ranks = (size_t)channel->comm->size;
-    return (gw_part_shards(&channel->part) + ranks - 1 - (size_t)rank) / ranks;
+    size_t before = channel->part.begin / channel->part.job->shard_elements;
+    return ((size_t)owner + ranks - before % ranks) % ranks;
+}
+
+static size_t shards_owned_by(const struct gw_channel *channel, int owner)
+{
+    size_t ranks = (size_t)channel->comm->size;
+    return (gw_part_shards(&channel->part) + ranks - 1 - first_shard_of(channel, owner)) / ranks;
 }
 
 static struct gw_range range_of(const struct gw_channel *channel, int owner, size_t nth)
 {
-    return gw_part_range(&channel->part, nth * (size_t)channel->comm->size + (size_t)owner);
+    return gw_part_range(&channel->part,
+                         first_shard_of(channel, owner) + nth * (size_t)channel->comm->size);
 }
 
-static bool contribute(struct gw_channel *channel, int owner, size_t results_taken)
+/* Returns whether there was work, and clears `over` while results are to come. */
+static bool trade_with(struct gw_channel *channel, const struct gw_allreduce_moves *moves,
+                       int owner, bool *over)
 {
-    const struct gw_job *job = channel->part.job;
-    size_t lookahead = gw_lookahead_for((size_t)channel->comm->size - 1);
-    struct gw_stream *stream = gw_part_stream(channel, owner, GW_FLOW_MAIN);
-    if (!stream || stream->sent == shards_owned_by(channel, owner) ||
-        stream->sent >= results_taken + lookahead || !gw_part_can_send(stream))
+    size_t owned = shards_owned_by(channel, owner);
+    if (owned == 0)
         return false;
-    struct gw_range range = range_of(channel, owner, stream->sent);
-    gw_part_send(&stream, 1, range.offset, job->in + range.offset * job->element_bytes,
+    struct gw_stream *inputs = gw_part_stream(channel, owner, GW_FLOW_MAIN);
+    struct gw_stream *results = gw_part_stream(channel, owner, GW_FLOW_RESULTS);
+    if (!inputs || !results)
+        return false;
+    size_t lookahead = gw_lookahead_for((size_t)channel->comm->size - 1);
+    bool worked = inputs->sent < gw_min(owned, results->taken + lookahead) &&
+                  gw_part_can_send(inputs) &&
+                  moves->contribute(inputs, range_of(channel, owner, inputs->sent));
+    if (results->taken < owned)
+        worked |= moves->take_result(results, range_of(channel, owner, results->taken));
+    *over &= results->taken == owned;
+    return worked;
+}
+
+bool gw_allreduce_by_owners(struct gw_channel *channel, const struct gw_allreduce_moves *moves)
+{
+    struct gw_part *part = &channel->part;
+    const gw_comm *comm = channel->comm;
+    bool over = gw_part_greet(channel);
+    bool worked = false;
+    for (int step = 1; step < comm->size; step++)
+        worked |= trade_with(channel, moves, (comm->rank + step) % comm->size, &over);
+    size_t *reduced = &part->cursor, owned = shards_owned_by(channel, comm->rank);
+    if (*reduced < owned && gw_part_can_send_to_all(channel, GW_FLOW_RESULTS) &&
+        moves->reduce(channel, range_of(channel, comm->rank, *reduced))) {
+        ++*reduced;
+        worked = true;
+    }
+    part->over = over && *reduced == owned;
+    return worked;
+}
+
+/* ---- Without a codec ---- */
+
+static bool contribute(struct gw_stream *owner, struct gw_range range)
+{
+    const struct gw_job *job = owner->channel->part.job;
+    gw_part_send(&owner, 1, range.offset, job->in + range.offset * job->element_bytes,
                  range.count * job->element_bytes);
     return true;
 }
 
 /* In place this overwrites what we lent, but the owner has read that in order to answer. */
-static bool take_result(struct gw_stream *results, int owner)
+static bool take_result(struct gw_stream *owner, struct gw_range range)
 {
-    const struct gw_job *job = results->channel->part.job;
-    struct gw_range range = range_of(results->channel, owner, results->taken);
-    if (!gw_part_expect(results, range.offset, range.count * job->element_bytes))
+    const struct gw_job *job = owner->channel->part.job;
+    if (!gw_part_expect(owner, range.offset, range.count * job->element_bytes))
         return false;
-    gw_part_copy_out(results, job->out + range.offset * job->element_bytes);
+    gw_part_copy_out(owner, job->out + range.offset * job->element_bytes);
     return true;
 }
 
@@ -66,47 +109,19 @@ bool gw_reduce_shard(struct gw_channel *channel, struct gw_range range, const vo
     return !gw_channel_refuses(channel, job->header.sequence);
 }
 
-static bool reduce_own(struct gw_channel *channel, size_t nth)
+static bool reduce(struct gw_channel *channel, struct gw_range range)
 {
     const struct gw_job *job = channel->part.job;
-    const gw_comm *comm = channel->comm;
-    for (int step = 1; step < comm->size; step++) {
-        channel->targets[step - 1] =
-            gw_part_stream(channel, (comm->rank + step) % comm->size, GW_FLOW_RESULTS);
-        if (!gw_part_can_send(channel->targets[step - 1]))
-            return false;
-    }
-    struct gw_range range = range_of(channel, comm->rank, nth);
     size_t start = range.offset * job->element_bytes;
     if (!gw_reduce_shard(channel, range, job->in + start))
         return false;
-    gw_part_send(channel->targets, (size_t)comm->size - 1, range.offset, job->out + start,
+    gw_part_send(channel->targets, (size_t)channel->comm->size - 1, range.offset, job->out + start,
                  range.count * job->element_bytes);
     return true;
 }
 
 bool gw_allreduce_step(struct gw_channel *channel)
 {
-    struct gw_part *part = &channel->part;
-    const gw_comm *comm = channel->comm;
-    bool over = gw_part_greet(channel);
-    bool worked = false;
-    for (int step = 1; step < comm->size; step++) {
-        int owner = (comm->rank + step) % comm->size;
-        size_t owned = shards_owned_by(channel, owner);
-        struct gw_stream *results = owned ? gw_part_stream(channel, owner, GW_FLOW_RESULTS) : NULL;
-        if (!results)
-            continue;
-        worked |= contribute(channel, owner, results->taken);
-        if (results->taken < owned)
-            worked |= take_result(results, owner);
-        over &= results->taken == owned;
-    }
-    size_t *reduced = &part->cursor;
-    if (*reduced < shards_owned_by(channel, comm->rank) && reduce_own(channel, *reduced)) {
-        ++*reduced;
-        worked = true;
-    }
-    part->over = over && *reduced == shards_owned_by(channel, comm->rank);
-    return worked;
+    static const struct gw_allreduce_moves moves = {contribute, reduce, take_result};
+    return gw_allreduce_by_owners(channel, &moves);
 }

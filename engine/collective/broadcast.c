@@ -6,12 +6,34 @@ static int rank_at(const struct gw_channel *channel, int place)
     return (place + (int)channel->part.job->header.argument) % channel->comm->size;
 }
 
-static bool take_from_parent(struct gw_channel *channel, int place, size_t shard_index)
+static int own_place(const struct gw_channel *channel)
+{
+    const gw_comm *comm = channel->comm;
+    return (comm->rank + comm->size - (int)channel->part.job->header.argument) % comm->size;
+}
+
+struct gw_stream *gw_broadcast_parent(struct gw_channel *channel)
+{
+    return gw_part_stream(channel, rank_at(channel, (own_place(channel) - 1) / 2), GW_FLOW_MAIN);
+}
+
+bool gw_broadcast_children(struct gw_channel *channel, size_t *count)
+{
+    int first = 2 * own_place(channel) + 1;
+    *count = 0;
+    for (int child = first; child <= first + 1 && child < channel->comm->size; child++) {
+        channel->targets[*count] = gw_part_stream(channel, rank_at(channel, child), GW_FLOW_MAIN);
+        if (!gw_part_can_send(channel->targets[(*count)++]))
+            return false;
+    }
+    return true;
+}
+
+static bool take_from_parent(struct gw_channel *channel, size_t shard_index)
 {
     const struct gw_job *job = channel->part.job;
     struct gw_range range = gw_part_range(&channel->part, shard_index);
-    struct gw_stream *parent =
-        gw_part_stream(channel, rank_at(channel, (place - 1) / 2), GW_FLOW_MAIN);
+    struct gw_stream *parent = gw_broadcast_parent(channel);
     if (!gw_part_expect(parent, range.offset, range.count * job->element_bytes))
         return false;
     gw_part_copy_out(parent, job->out + range.offset * job->element_bytes);
@@ -19,16 +41,12 @@ static bool take_from_parent(struct gw_channel *channel, int place, size_t shard
     return !gw_channel_refuses(channel, job->header.sequence);
 }
 
-static bool send_to_children(struct gw_channel *channel, int place, size_t shard_index)
+static bool send_to_children(struct gw_channel *channel, size_t shard_index)
 {
     const struct gw_job *job = channel->part.job;
-    size_t count = 0;
-    for (int child = 2 * place + 1; child <= 2 * place + 2 && child < channel->comm->size;
-         child++) {
-        channel->targets[count] = gw_part_stream(channel, rank_at(channel, child), GW_FLOW_MAIN);
-        if (!gw_part_can_send(channel->targets[count++]))
-            return false;
-    }
+    size_t count;
+    if (!gw_broadcast_children(channel, &count))
+        return false;
     struct gw_range range = gw_part_range(&channel->part, shard_index);
     if (count > 0)
         gw_part_send(channel->targets, count, range.offset,
@@ -40,16 +58,14 @@ static bool send_to_children(struct gw_channel *channel, int place, size_t shard
 bool gw_broadcast_step(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
-    const gw_comm *comm = channel->comm;
-    int place = (comm->rank + comm->size - (int)part->job->header.argument) % comm->size;
     size_t shards = gw_part_shards(part);
     size_t *have = &part->cursor, *passed_on = &part->second_cursor;
     bool greeted = gw_part_greet(channel);
-    if (place == 0)
+    if (own_place(channel) == 0)
         *have = shards;
-    bool took = *have < shards && take_from_parent(channel, place, *have);
+    bool took = *have < shards && take_from_parent(channel, *have);
     *have += took;
-    bool sent = *passed_on < *have && send_to_children(channel, place, *passed_on);
+    bool sent = *passed_on < *have && send_to_children(channel, *passed_on);
     *passed_on += sent;
     part->over = greeted && *passed_on == shards;
     return took || sent;

@@ -55,6 +55,8 @@ struct gw_job {
     uint8_t *out;
     size_t element_bytes, shard_elements;
     unsigned lanes;
+    /* If not NULL, each stream's first shard starts with these GW_CODEC_NAME_MAX bytes. */
+    const char *codec_name;
     void *context;
 };
 

@@ -131,7 +131,8 @@ int gw_barrier(gw_comm *comm)
     return run(comm, &job);
 }
 
-int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type, gw_op op)
+int gw_allreduce_job(const gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,
+                     gw_op op, struct gw_job *job)
 {
     int error = check(comm, in, out, count, type);
     if (error || (error = check_reduction(op)))
@@ -140,22 +141,35 @@ int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtyp
     if (in != out && overlap(in, bytes, out, bytes))
         return gw_fail(-EINVAL, "the input and output of gw_allreduce overlap; make them the same "
                                 "buffer, or separate ones");
+    *job = job_for(comm, GW_OPERATION_ALLREDUCE, in, out, count, type);
+    job->header.argument = op;
+    return 0;
+}
 
-    struct gw_job job = job_for(comm, GW_OPERATION_ALLREDUCE, in, out, count, type);
-    job.header.argument = op;
+void gw_share_out_shards(const gw_comm *comm, struct gw_job *job)
+{
+    size_t share =
+        (job->header.total / (size_t)comm->size + GW_CODEC_BLOCK) & ~(size_t)(GW_CODEC_BLOCK - 1);
+    job->shard_elements =
+        gw_min(job->shard_elements, gw_max(share, SMALLEST_SHARD_BYTES / job->element_bytes));
+}
+
+int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type, gw_op op)
+{
+    struct gw_job job;
+    int error = gw_allreduce_job(comm, in, out, count, type, op, &job);
+    if (error)
+        return error;
     job.step = gw_disseminate_step;
     if (!all_fit_in_a_frame(comm, &job)) {
-        /* Smaller shards give more ranks a share of a tensor of middling size. */
-        size_t share =
-            (count / (size_t)comm->size + GW_CODEC_BLOCK) & ~(size_t)(GW_CODEC_BLOCK - 1);
-        job.shard_elements =
-            gw_min(job.shard_elements, gw_max(share, SMALLEST_SHARD_BYTES / job.element_bytes));
+        gw_share_out_shards(comm, &job);
         job.step = gw_allreduce_step;
     }
     return run(comm, &job);
 }
 
-int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, int root)
+int gw_broadcast_job(const gw_comm *comm, void *data, size_t count, gw_dtype type, int root,
+                     struct gw_job *job)
 {
     int error = check(comm, data, data, count, type);
     if (error)
@@ -163,8 +177,17 @@ int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, int roo
     if (root < 0 || root >= comm->size)
         return gw_fail(-EINVAL, "there is no rank %d to be the root; there are ranks 0 to %d", root,
                        comm->size - 1);
-    struct gw_job job = job_for(comm, GW_OPERATION_BROADCAST, data, data, count, type);
-    job.header.argument = (uint32_t)root;
+    *job = job_for(comm, GW_OPERATION_BROADCAST, data, data, count, type);
+    job->header.argument = (uint32_t)root;
+    return 0;
+}
+
+int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, int root)
+{
+    struct gw_job job;
+    int error = gw_broadcast_job(comm, data, count, type, root, &job);
+    if (error)
+        return error;
     job.step = gw_broadcast_step;
     return run(comm, &job);
 }

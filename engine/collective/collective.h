@@ -36,6 +36,14 @@ enum {
 int gw_collectives_agree(gw_comm *comm, enum gw_operation operation, const void *mine, void *all,
                          size_t bytes, int own_error);
 
+/* Check the arguments of the public call, and describe all of its job but the step. */
+int gw_allreduce_job(const gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,
+                     gw_op op, struct gw_job *job);
+int gw_broadcast_job(const gw_comm *comm, void *data, size_t count, gw_dtype type, int root,
+                     struct gw_job *job);
+/* Make the shards of a tensor of middling size smaller, so that more ranks own one. */
+void gw_share_out_shards(const gw_comm *comm, struct gw_job *job);
+
 /* Fails unless the type is known and `copies` tensors of this count could lie in memory. */
 int gw_check_tensor(gw_dtype type, size_t count, size_t copies);
 

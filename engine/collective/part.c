@@ -24,6 +24,8 @@ const char *gw_operation_name(unsigned operation)
         [GW_OPERATION_BROADCAST] = "gw_broadcast",
         [GW_OPERATION_ALLGATHER] = "gw_allgather",
         [GW_OPERATION_AVERAGE] = "gw_gossip_average",
+        [GW_OPERATION_CODED_ALLREDUCE] = "gw_coded_allreduce",
+        [GW_OPERATION_CODED_BROADCAST] = "gw_coded_broadcast",
     };
     return names[operation < sizeof names / sizeof names[0] ? operation : 0];
 }
@@ -33,10 +35,12 @@ static const char *describe(const struct gw_header *header, char text[DESCRIPTIO
     static const char *const reductions[GW_REDUCTIONS] = {"sum", "mean", "min", "max"};
     char argument[24] = "";
     if ((header->operation == GW_OPERATION_ALLREDUCE ||
+         header->operation == GW_OPERATION_CODED_ALLREDUCE ||
          header->operation == GW_OPERATION_REDUCE_SCATTER) &&
         header->argument < GW_REDUCTIONS)
         snprintf(argument, sizeof argument, ", %s", reductions[header->argument]);
-    if (header->operation == GW_OPERATION_BROADCAST)
+    if (header->operation == GW_OPERATION_BROADCAST ||
+        header->operation == GW_OPERATION_CODED_BROADCAST)
         snprintf(argument, sizeof argument, ", root %u", header->argument);
     char shape[64] = "";
     if (header->operation > GW_OPERATION_SPLIT)
@@ -259,6 +263,40 @@ bool gw_part_can_send(struct gw_stream *stream)
     return stream && stream->credits > 0;
 }
 
+bool gw_part_can_send_to_all(struct gw_channel *channel, enum gw_flow flow)
+{
+    const gw_comm *comm = channel->comm;
+    for (int step = 1; step < comm->size; step++) {
+        channel->targets[step - 1] =
+            gw_part_stream(channel, (comm->rank + step) % comm->size, flow);
+        if (!gw_part_can_send(channel->targets[step - 1]))
+            return false;
+    }
+    return true;
+}
+
+/* A header has no room for a codec's parameters. */
+static bool names_our_codec(struct gw_stream *stream, const struct gw_shard *first)
+{
+    struct gw_channel *channel = stream->channel;
+    const struct gw_job *job = channel->part.job;
+    if (first->bytes < GW_CODEC_NAME_MAX) {
+        gw_part_reject_shard(stream);
+        return false;
+    }
+    if (memcmp(first->data, job->codec_name, GW_CODEC_NAME_MAX) == 0)
+        return true;
+    char theirs[GW_CODEC_NAME_MAX] = "";
+    memcpy(theirs, first->data, sizeof theirs - 1);
+    gw_make_printable(theirs);
+    gw_part_fail(channel, -EPROTO,
+                 "rank %d made call %u with the codec %s, but rank %d with %s; use the same codec "
+                 "on every rank",
+                 channel->lane->comm->rank, job->header.sequence, job->codec_name,
+                 stream->peer->rank, theirs);
+    return false;
+}
+
 const struct gw_shard *gw_part_expect(struct gw_stream *stream, size_t offset, size_t bytes)
 {
     if (!stream)
@@ -273,6 +311,8 @@ const struct gw_shard *gw_part_expect(struct gw_stream *stream, size_t offset, s
         disagree(channel, stream->peer->rank, &shard->header);
         return NULL;
     }
+    if (channel->part.job->codec_name && stream->taken == 0 && !names_our_codec(stream, shard))
+        return NULL;
     bool poison =
         shard->header.kind == GW_FRAME_POISON && shard->header.operation == GW_OPERATION_AVERAGE;
     bool fits = bytes == GW_ANY_LENGTH || shard->bytes == bytes;
@@ -350,19 +390,20 @@ bool gw_part_greet(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
     const gw_comm *comm = channel->comm;
-    if (channel->lane->index > 0)
+    if (channel->lane->index > 0 || comm->size == 1)
         return true;
+    size_t bytes = part->job->codec_name ? GW_CODEC_NAME_MAX : 0;
     if (!part->greeted) {
         struct gw_stream *next =
             gw_part_stream(channel, (comm->rank + 1) % comm->size, GW_FLOW_GREETING);
         part->greeted = gw_part_can_send(next);
         if (part->greeted)
-            gw_part_send(&next, 1, 0, NULL, 0);
+            gw_part_send(&next, 1, 0, part->job->codec_name, bytes);
     }
     if (!part->greeting_heard) {
         struct gw_stream *previous =
             gw_part_stream(channel, (comm->rank + comm->size - 1) % comm->size, GW_FLOW_GREETING);
-        part->greeting_heard = gw_part_expect(previous, 0, 0) != NULL;
+        part->greeting_heard = gw_part_expect(previous, 0, bytes) != NULL;
         if (part->greeting_heard)
             gw_part_consume(previous);
     }

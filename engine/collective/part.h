@@ -46,6 +46,8 @@ void gw_part_fail_if_any_died(struct gw_channel *channel);
 struct gw_stream *gw_part_stream(struct gw_channel *channel, int rank, enum gw_flow flow);
 struct gw_slot *gw_part_slot(struct gw_channel *channel, size_t index);
 bool gw_part_can_send(struct gw_stream *stream);
+/* Lists the streams to all other ranks in channel->targets. */
+bool gw_part_can_send_to_all(struct gw_channel *channel, enum gw_flow flow);
 const struct gw_shard *gw_part_expect(struct gw_stream *stream, size_t offset, size_t bytes);
 
 /* Fail the part with -EPROTO, because the expected shard does not decode. */
@@ -59,8 +61,8 @@ void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset,
                   size_t bytes);
 
 /*
- * Trade an empty shard with the ranks on either side. If any two ranks disagree then two neighbours
- * do, so they find out even when their operations would never send to each other.
+ * Trade a shard of no elements with the ranks on either side. If any two ranks disagree then two
+ * neighbours do, so they find out even when their operations would never send to each other.
  */
 bool gw_part_greet(struct gw_channel *channel);
 

@@ -21,7 +21,7 @@ struct gw_section {
 
 /* What the state belongs to, which must match on restoring. */
 struct gw_saved {
-    const char *what; /* "gossip handle", "error feedback": for messages */
+    const char *what; /* "gossip handle", "coder": for messages */
     uint32_t kind;
     uint64_t identity; /* a hash of the settings that give the sections their meaning */
     const struct gw_section *sections;

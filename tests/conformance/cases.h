@@ -14,6 +14,9 @@
 #define LARGE_BYTES (3 * SLOT_BYTES + 7)
 
 extern const struct test_case argument_cases[];
+extern const struct test_case coded_cases[];
+extern const struct test_case coded_feedback_cases[];
+extern const struct test_case coded_message_cases[];
 extern const struct test_case collective_cases[];
 extern const struct test_case concurrency_cases[];
 extern const struct test_case convergence_cases[];

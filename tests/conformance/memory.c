@@ -4,6 +4,7 @@
 #include "tests/conformance/allocator.h"
 #include "tests/conformance/cases.h"
 #include "tests/support/buffer.h"
+#include "tests/support/coding.h"
 
 enum {
     WARM_UP = 32,
@@ -34,12 +35,15 @@ static struct tally tally_now(struct rank *r)
     return tally_since(r, (struct tally){0});
 }
 
+static const char *const coded_with[] = {"int8", "topk:0.1", "zstd"};
+
 struct work {
     struct rank *rank;
     size_t count;
     struct buffer x, y;
     gw_gossip *exact, *lossy;
     gw_gossip *list;
+    gw_coder *coders[COUNT_OF(coded_with)];
 };
 
 static void average(struct work *work)
@@ -84,7 +88,22 @@ static void reduce(struct work *work)
     OK(gw_allreduce(work->rank->comm, work->x.data, work->y.data, work->count, GW_F32, GW_SUM));
 }
 
-static void (*const operations[])(struct work *work) = {average, exchange, reduce, overlap};
+static void use_coders(struct work *work)
+{
+    int rank = work->rank->id;
+    for (size_t i = 0; i < COUNT_OF(work->coders); i++) {
+        gw_coder *coder = work->coders[i];
+        OK(gw_coded_allreduce(coder, work->x.data, work->y.data, work->count, GW_F32, GW_SUM));
+        OK(gw_coded_broadcast(coder, work->y.data, work->count, GW_F32, 0));
+        if (rank == 0)
+            OK(gw_coded_send(coder, 1, 1, work->x.data, work->count, GW_F32));
+        if (rank == 1)
+            OK(gw_coded_recv(coder, 0, 1, work->y.data, work->count, GW_F32, NULL));
+    }
+}
+
+static void (*const operations[])(struct work *work) = {average, exchange, reduce, overlap,
+                                                        use_coders};
 
 static void check_warm(struct rank *r, size_t count, enum memory memory)
 {
@@ -101,6 +120,8 @@ static void check_warm(struct rank *r, size_t count, enum memory memory)
     }
     if (operation == overlap)
         open_list(&work);
+    for (size_t i = 0; operation == use_coders && i < COUNT_OF(work.coders); i++)
+        work.coders[i] = coder_with_feedback(r, coded_with[i], count, GW_F32);
     bool small = count * 4 <= EAGER_BYTES;
     /* A stripe is four frames or more, and each lane's link must see 32 to count as busy. */
     for (size_t i = 0; i < (small ? WARM_UP : 8); i++)
@@ -120,6 +141,8 @@ static void check_warm(struct rank *r, size_t count, enum memory memory)
     gw_gossip_close(work.exact);
     gw_gossip_close(work.lossy);
     gw_gossip_close(work.list);
+    for (size_t i = 0; i < COUNT_OF(work.coders); i++)
+        gw_coder_close(work.coders[i]);
     buffer_free(&work.x);
     buffer_free(&work.y);
 }
@@ -144,6 +167,9 @@ static void memory_is_not_allocated_after_warm_up(struct rank *r)
 {
     have_each_helper_receive(r);
     size_t large = striped(LARGE_BYTES / 4 + scaled(r, MIB));
+    /* That is nine operations at a time. */
+    if (operations[r->variant] == use_coders)
+        large = striped(LARGE_BYTES / 4);
     check_warm(r, 16, HEAP);
     check_warm(r, EAGER_BYTES / 4, HEAP);
     check_warm(r, large, HEAP);
@@ -198,6 +224,7 @@ const struct test_case memory_cases[] = {
     VARIANT(memory_is_not_allocated_after_warm_up, "messages", 1, 3),
     VARIANT(memory_is_not_allocated_after_warm_up, "allreduce", 2, 3),
     VARIANT(memory_is_not_allocated_after_warm_up, "compressed_rounds", 3, 3),
+    VARIANT(memory_is_not_allocated_after_warm_up, "coded", 4, 3),
     CASE(memory_that_is_allocated_is_counted, 2),
     END_OF_CASES,
 };

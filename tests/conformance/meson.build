@@ -3,6 +3,9 @@ conformance = executable(
   files(
     'allocator.c',
     'arguments.c',
+    'coded.c',
+    'coded_feedback.c',
+    'coded_messages.c',
     'collectives.c',
     'concurrency.c',
     'convergence.c',

@@ -5,6 +5,7 @@ test_support_lib = static_library(
     'board.c',
     'buffer.c',
     'check.c',
+    'coding.c',
     'consensus.c',
     'job.c',
     'numbers.c',

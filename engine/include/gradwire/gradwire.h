@@ -364,6 +364,7 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 }
 #endif
 
+#include <gradwire/coded.h>
 #include <gradwire/gossip.h>
 #include <gradwire/graph.h>
 
