@@ -148,7 +148,7 @@ static void point_at(struct reader *reader, const struct gw_text *text)
     snprintf(reader->where, sizeof reader->where, ", line %u", text->line);
 }
 
-/* A letter for what a column of this name holds, or 0. */
+/* A letter for what a column of this name holds, or '?'. */
 static char column_letter(const char *name)
 {
     static const struct {
@@ -164,21 +164,17 @@ static char column_letter(const char *name)
         for (const char *const *known = columns[i].names; *known; known++)
             if (strcasecmp(name, *known) == 0)
                 return columns[i].letter;
-    return 0;
+    return '?';
 }
 
-/* Such as "host,port". `form` is UNKNOWN if the columns are in an order of their own. */
-static bool is_header(const struct line *line, enum form *form)
+/* Such as "host,port". A host could be named like a column, but then its port would not be. */
+static bool is_header(const struct line *line, char letters[FIELDS_MAX + 1])
 {
-    char letters[FIELDS_MAX + 1] = "";
-    for (size_t i = 0; i < line->count; i++)
-        if (i == FIELDS_MAX || !(letters[i] = column_letter(line->fields[i])))
-            return false;
-    *form = !strcmp(letters, "h") || !strcmp(letters, "hp") ? HOST_AND_MAYBE_PORT
-            : !strcmp(letters, "hpc")                       ? HOST_PORT_COUNT
-            : !strcmp(letters, "ihp")                       ? ID_HOST_PORT
-                                                            : UNKNOWN;
-    return true;
+    size_t known = 0;
+    memset(letters, 0, FIELDS_MAX + 1);
+    for (size_t i = 0; i < line->count && i < FIELDS_MAX; i++)
+        known += (letters[i] = column_letter(line->fields[i])) != '?';
+    return known >= 2 || strcmp(letters, "h") == 0;
 }
 
 /* Words could also be a host with a bad port, so they pass for a title only above a header row. */
@@ -188,22 +184,62 @@ static bool may_be_title(const struct line *line)
            !is_all(line->fields[1], DIGITS);
 }
 
-static int skip_header(struct reader *reader, struct gw_text *text, enum form *form)
+/* Where a header row puts the fields of its form. */
+struct header {
+    size_t count; /* 0 if there is none */
+    size_t columns[FIELDS_MAX];
+    enum form form;
+};
+
+static int take_header(struct reader *reader, size_t count, const char *letters,
+                       struct header *header)
 {
+    static const struct {
+        const char *letters;
+        enum form form;
+    } forms[] = {
+        {"h", HOST_AND_MAYBE_PORT},
+        {"hp", HOST_AND_MAYBE_PORT},
+        {"hpc", HOST_PORT_COUNT},
+        {"ihp", ID_HOST_PORT},
+    };
+    for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++) {
+        if (strlen(forms[i].letters) != count || !is_all(forms[i].letters, letters))
+            continue;
+        *header = (struct header){.count = count, .form = forms[i].form};
+        for (size_t field = 0; field < count; field++)
+            header->columns[field] = (size_t)(strchr(letters, forms[i].letters[field]) - letters);
+        return 0;
+    }
+    return refuse(reader, "these columns make no form; keep to \"%s\", \"%s\" or \"%s\"",
+                  form_names[0], form_names[1], form_names[2]);
+}
+
+/* Moves past the header row, if there is one. */
+static int read_header(struct reader *reader, struct gw_text *text, struct header *header)
+{
+    *header = (struct header){.form = UNKNOWN};
     struct gw_text ahead = *text;
+    char letters[FIELDS_MAX + 1];
     for (struct line line; next_line(&ahead, &line);) {
-        if (is_header(&line, form)) {
+        if (is_header(&line, letters)) {
             *text = ahead;
-            if (*form != UNKNOWN)
-                return 0;
             point_at(reader, text);
-            return refuse(reader, "order the columns as \"%s\", \"%s\" or \"%s\"", form_names[0],
-                          form_names[1], form_names[2]);
+            return take_header(reader, line.count, letters, header);
         }
         if (!may_be_title(&line))
             break;
     }
     return 0;
+}
+
+static void put_in_order(struct line *line, const struct header *header)
+{
+    if (line->count != header->count)
+        return;
+    struct line given = *line;
+    for (size_t i = 0; i < header->count; i++)
+        memcpy(line->fields[i], given.fields[header->columns[i]], GW_FIELD_MAX);
 }
 
 static int take_line(struct reader *reader, const struct line *line, struct gw_machine *machine)
@@ -237,13 +273,15 @@ static size_t count_lines(struct gw_text text)
 static int parse_lines(struct reader *reader, struct gw_text *text)
 {
     reader->roster->usual_port = DGL_PORT;
-    enum form first = UNKNOWN;
-    int error = skip_header(reader, text, &first);
+    struct header header;
+    int error = read_header(reader, text, &header);
+    enum form first = header.form;
     if (!error)
         error = make_room(reader, count_lines(*text));
     struct line line;
     for (uint32_t nth = 0; !error && next_line(text, &line); nth++) {
         point_at(reader, text);
+        put_in_order(&line, &header);
         enum form form = form_of(&line);
         if (form == UNKNOWN)
             error = refuse(reader, "it has %zu fields; write \"%s\", \"%s\" or \"%s\"", line.count,

@@ -106,7 +106,9 @@ bool gw_text_next_line(struct gw_text *text)
         text->rest = *text->end ? text->end + ending : text->end;
         text->line++;
         text->has_semicolon = text->at[strcspn(text->at, ";#\r\n")] == ';';
-        if (find_field(text) && *text->at != '%')
+        /* Excel may start a file with a line such as "sep=;". */
+        if (find_field(text) && *text->at != '%' &&
+            (text->line > 1 || !starts_with(text->at, "sep=")))
             return true;
     }
     return false;

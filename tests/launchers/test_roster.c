@@ -54,6 +54,8 @@ static void every_form_is_read(void **state)
         {"\"a\";\"7\";\r\n;;\r\n'b';8;", "a:7*0 b:8*0 "},
         {"Our machines,,\n,,\nHost,Port,Count\na,7,2\n", "a:7*2 "},
         {"id\thost\tport\n0\ta\t7\n", "a:7*1 "},
+        {"sep=;\ncount;host;port\n2;a;7\n", "a:7*2 "},
+        {"host 7\nip 8\n", "host:7*0 ip:8*0 "},
         {"ip\n10.0.0.1\n", "10.0.0.1:0*0 "},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
@@ -103,7 +105,8 @@ static void every_field_is_checked(void **state)
         {"a 7 1 1", "4 fields"},
         {"Our machines\na 7", "If the line is a title"},
         {"a 7\nhost port\nb 7", "line 2: \"port\" is no port"},
-        {"host,count\na,4", "line 1: order the columns"},
+        {"host,count\na,4", "line 1: these columns make no form"},
+        {"host,port,gpus\na,7,4", "line 1: these columns make no form"},
         {"host,port\n0,a,4", "line 2: it reads as \"id host port\""},
         {"a 7 1\r\nb 7", "line 2: it reads as \"host [port]\""},
         {"0 a 7\n0 b 7", "twice"},
