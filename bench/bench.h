@@ -35,7 +35,8 @@ enum {
     BENCH_TAKES_SIZES = 1 << 0, /* and the kind of memory */
     BENCH_TAKES_TYPE = 1 << 1,
     BENCH_TAKES_OP = 1 << 2,
-    BENCH_TAKES_GOSSIP = 1 << 3, /* graph and codec; the type is a floating-point one */
+    BENCH_TAKES_GOSSIP = 1 << 3, /* a graph; the type is a floating-point one */
+    BENCH_TAKES_CODEC = 1 << 4,
 };
 
 /* A column of the table shows one member of a row, which is a JSON object. */

@@ -22,6 +22,9 @@ static json_t *describe_setup(const struct bench_operation *operation, const str
         gw_setting_value(NULL, "GW_PROGRESS", NULL), "kernels", gw_simd_name());
     if (operation->takes & BENCH_TAKES_SIZES)
         json_object_set_new(setup, "memory", json_string(bench_memory_name(options->memory)));
+    /* An average has its codec in a column. */
+    if (!(operation->takes & BENCH_TAKES_GOSSIP) && strcmp(options->codec, "none") != 0)
+        json_object_set_new(setup, "codec", json_string(options->codec));
     if (operation->takes & BENCH_TAKES_GOSSIP) {
         json_t *graph = json_string(options->graph);
         json_object_set_new(setup, "graph", graph ? graph : json_string("(not UTF-8)"));

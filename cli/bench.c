@@ -30,7 +30,8 @@ static const char options_help[] =
     "  -d, --type TYPE       f32 (default), f64, bf16, f16; for allreduce also i32, i64\n"
     "  -o, --op OP           For allreduce: sum (default), mean, min, max\n"
     "      --graph GRAPH     For average: ring (default), or one from 'gradwire graph -h'\n"
-    "      --codec CODEC     For average: none (default), or one from 'gradwire info'\n"
+    "      --codec CODEC     For average and allreduce: none (default), or one from 'gradwire "
+    "info'\n"
     "Output:\n"
     "      --json            One JSON object per size, instead of a table\n"
     "  -h, --help            Show this help\n";
@@ -190,7 +191,7 @@ static bool check_options_apply(const struct request *request, const bool *given
         {'d', BENCH_TAKES_TYPE},
         {'o', BENCH_TAKES_OP},
         {OPTION_GRAPH, BENCH_TAKES_GOSSIP},
-        {OPTION_CODEC, BENCH_TAKES_GOSSIP},
+        {OPTION_CODEC, BENCH_TAKES_CODEC},
     };
     const struct bench_operation *operation = request->operation;
     for (const struct option *option = long_options; option->name; option++)

@@ -121,11 +121,17 @@ static void divide(double *sums, size_t count, int ranks, bool towards_zero)
         sums[i] = towards_zero ? trunc(sums[i] / ranks) : sums[i] / ranks;
 }
 
-uint64_t pattern_check_reduced(struct pattern_vector vector, gw_op op, int ranks, uint64_t round)
+uint64_t pattern_check_reduced(struct pattern_vector vector, gw_op op, const char *codec, int ranks,
+                               uint64_t round)
 {
     /* Sums of the pattern are exact until they are stored. A mean is also rounded when divided. */
     double unit = elements_rounding(vector.type);
     struct tolerance tolerance = {0, op == GW_SUM ? unit : op == GW_MEAN ? 3 * unit : 0};
+    /* A lossy codec rounds the inputs and then the result. Halves hold only the inputs exactly. */
+    double error = pattern_codec_error(codec);
+    if (strcmp(codec, "bf16") == 0 || strcmp(codec, "fp16") == 0)
+        error = PATTERN_MAGNITUDE * elements_rounding(codec[0] == 'b' ? GW_BF16 : GW_F16);
+    tolerance.absolute = 2 * error * (1 + unit) * (op == GW_SUM ? ranks : 1);
     double expected[BLOCK];
     double values[BLOCK];
     uint64_t wrong = 0;

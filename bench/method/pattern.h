@@ -39,7 +39,8 @@ void pattern_fill(struct pattern_vector vector, int rank, uint64_t round);
 /* These return the number of wrong bytes or elements. */
 uint64_t pattern_check_bytes(const void *data, size_t bytes, int rank, uint64_t round);
 uint64_t pattern_check(struct pattern_vector vector, int rank, uint64_t round);
-uint64_t pattern_check_reduced(struct pattern_vector vector, gw_op op, int ranks, uint64_t round);
+uint64_t pattern_check_reduced(struct pattern_vector vector, gw_op op, const char *codec, int ranks,
+                               uint64_t round);
 uint64_t pattern_check_mixed(struct pattern_vector vector, const struct pattern_mix *mix,
                              uint64_t round);
 

@@ -1,4 +1,7 @@
 /* Allreduce, out of place and then in place. */
+#include <errno.h>
+#include <string.h>
+
 #include "bench/job.h"
 #include "bench/method/pattern.h"
 
@@ -6,6 +9,7 @@
 
 struct allreduce {
     struct bench_job *job;
+    gw_coder *coder; /* NULL without a codec */
     size_t count;
     struct bench_slots in, out; /* the same memory when in place */
 };
@@ -27,11 +31,15 @@ static int run(void *context, unsigned first_slot, unsigned count)
 {
     struct allreduce *allreduce = context;
     const struct bench_job *job = allreduce->job;
+    gw_dtype type = job->options->type;
+    gw_op op = job->options->op;
     int error = 0;
-    for (unsigned slot = first_slot; slot < first_slot + count && !error; slot++)
-        error = gw_allreduce(job->comm, bench_slot(&allreduce->in, slot),
-                             bench_slot(&allreduce->out, slot), allreduce->count,
-                             job->options->type, job->options->op);
+    for (unsigned slot = first_slot; slot < first_slot + count && !error; slot++) {
+        void *in = bench_slot(&allreduce->in, slot), *out = bench_slot(&allreduce->out, slot);
+        error = allreduce->coder
+                    ? gw_coded_allreduce(allreduce->coder, in, out, allreduce->count, type, op)
+                    : gw_allreduce(job->comm, in, out, allreduce->count, type, op);
+    }
     return error;
 }
 
@@ -40,7 +48,7 @@ static int check(void *context, unsigned slot, uint64_t round, uint64_t *wrong)
     struct allreduce *allreduce = context;
     const struct bench_job *job = allreduce->job;
     *wrong += pattern_check_reduced(vector_in(allreduce, &allreduce->out, slot), job->options->op,
-                                    job->size, round);
+                                    job->options->codec, job->size, round);
     if (allreduce->in.memory != allreduce->out.memory)
         *wrong += pattern_check(vector_in(allreduce, &allreduce->in, slot), job->rank, round);
     return 0;
@@ -70,6 +78,22 @@ static int measure_placement(struct allreduce *allreduce, size_t bytes, json_t *
     return error;
 }
 
+static int open_coder(struct allreduce *allreduce)
+{
+    struct bench_job *job = allreduce->job;
+    const char *codec = job->options->codec;
+    if (strcmp(codec, "none") == 0)
+        return 0;
+    int error = gw_coder_open(job->comm, codec, NULL, &allreduce->coder);
+    if (!error && pattern_codec_error(codec) < 0)
+        return bench_fail(
+            job, -ENOTSUP,
+            "the benchmark cannot check an allreduce with codec %s; choose a dense one of "
+            "2 bits or more",
+            codec);
+    return error;
+}
+
 static int measure(struct bench_job *job, size_t bytes, json_t *row)
 {
     const struct bench_options *options = job->options;
@@ -80,18 +104,22 @@ static int measure(struct bench_job *job, size_t bytes, json_t *row)
                                           bench_type_name(options->type), "redop",
                                           bench_op_name(options->op)));
 
-    int error = bench_slots_alloc(job, bytes, bench_slots_for(bytes), &apart.in);
+    int error = open_coder(&apart);
+    if (!error)
+        error = bench_slots_alloc(job, bytes, bench_slots_for(bytes), &apart.in);
     if (!error)
         error = bench_slots_alloc(job, bytes, bench_slots_for(bytes), &apart.out);
     if (!error)
         error = measure_placement(&apart, bytes, row);
     bench_slots_free(job, &apart.out);
 
-    struct allreduce in_place = {.job = job, .count = apart.count, .in = apart.in, .out = apart.in};
+    struct allreduce in_place = apart;
+    in_place.out = apart.in;
     json_object_set_new(row, IN_PLACE, json_object());
     if (!error)
         error = measure_placement(&in_place, bytes, json_object_get(row, IN_PLACE));
     bench_slots_free(job, &apart.in);
+    gw_coder_close(apart.coder);
     return error;
 }
 
@@ -115,7 +143,7 @@ const struct bench_operation bench_allreduce = {
     .name = "allreduce",
     .summary = "Allreduce, out of place and in place",
     .legend = "time is the median on the slowest rank; busbw is algbw x 2(n-1)/n.",
-    .takes = BENCH_TAKES_SIZES | BENCH_TAKES_TYPE | BENCH_TAKES_OP,
+    .takes = BENCH_TAKES_SIZES | BENCH_TAKES_TYPE | BENCH_TAKES_OP | BENCH_TAKES_CODEC,
     .ranks_min = 1,
     .min_bytes = 8,
     .max_bytes = 32 << 20,

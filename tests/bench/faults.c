@@ -18,6 +18,8 @@ WRAP(gw_irecv);
 WRAP(gw_wait);
 WRAP(gw_barrier);
 WRAP(gw_allreduce);
+WRAP(gw_coded_allreduce);
+WRAP(gw_coder_open);
 WRAP(gw_gossip_open);
 WRAP(gw_gossip_average);
 
@@ -34,7 +36,7 @@ static struct victim awaited;
 static const gw_request *awaited_request;
 static const gw_request *flipped_request;
 static char *flipped_byte;
-static const gw_comm *gossip_comm;
+static const gw_comm *coder_comm, *gossip_comm;
 static size_t gossip_bytes;
 
 static bool fault_is(const char *name)
@@ -105,6 +107,21 @@ int __wrap_gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, 
     struct victim victim;
     choose(&victim, comm, out, count * gw_dtype_size(type));
     return spoil(&victim, __real_gw_allreduce(comm, in, out, count, type, op));
+}
+
+int __wrap_gw_coder_open(gw_comm *comm, const char *codec, const gw_coder_options *options,
+                         gw_coder **coder)
+{
+    coder_comm = comm;
+    return __real_gw_coder_open(comm, codec, options, coder);
+}
+
+int __wrap_gw_coded_allreduce(gw_coder *coder, const void *in, void *out, size_t count,
+                              gw_dtype type, gw_op op)
+{
+    struct victim victim;
+    choose(&victim, coder_comm, out, count * gw_dtype_size(type));
+    return spoil(&victim, __real_gw_coded_allreduce(coder, in, out, count, type, op));
 }
 
 int __wrap_gw_gossip_open(gw_comm *comm, const char *graph, const char *codec, size_t count,

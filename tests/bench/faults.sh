@@ -26,6 +26,7 @@ test_allreduce() {
     catches allreduce
     holds 'map(.in_place.wrong > 0) == [false, true, false]'
     catches allreduce --type bf16 --op mean
+    catches allreduce --codec int8
 }
 
 test_average() {

@@ -12,7 +12,17 @@ endforeach
 
 # The command, with the library's results spoiled on their way to it.
 faulty_link_args = []
-foreach name : ['recv', 'irecv', 'wait', 'barrier', 'allreduce', 'gossip_open', 'gossip_average']
+foreach name : [
+  'recv',
+  'irecv',
+  'wait',
+  'barrier',
+  'allreduce',
+  'coded_allreduce',
+  'coder_open',
+  'gossip_open',
+  'gossip_average',
+]
   faulty_link_args += '-Wl,--wrap=gw_' + name
 endforeach
 faulty_command = executable(

@@ -17,7 +17,7 @@ test_bad_usage() {
     refuses 'one of latency, bandwidth' bench speed
     refuses 'at least 2 ranks' bench latency -n 1
     refuses 'barrier takes no --sizes' bench barrier --sizes 1
-    refuses 'allreduce takes no --codec' bench allreduce --codec int8
+    refuses 'latency takes no --codec' bench latency --codec int8
     refuses 'floating-point' bench average --type i32
     refuses 'one of f32, f64' bench allreduce --type f8
     refuses 'either --sizes' bench latency --sizes 1 --max 2
@@ -85,6 +85,15 @@ test_allreduce() {
     done
     holds "$NEAR"' all(. as $row | .algbw_gb_per_s | near($row.bytes / $row.time_us / 1000))'
     holds "$NEAR"' all(.algbw_gb_per_s as $algbw | .busbw_gb_per_s | near($algbw * 4 / 3))'
+}
+
+test_coded_allreduce() {
+    bench allreduce -n 3 --codec int8 --sizes 384K
+    holds '.[0] | .codec == "int8" and .wire_bytes / .bytes < 0.35'
+    bench allreduce -n 3 --codec bf16 --op mean --sizes 40K
+    bench allreduce -n 2 --codec zstd --type i32 --op max --sizes 40K
+    expect 1 "$GRADWIRE" bench allreduce -n 2 --codec topk:0.1
+    has err 'cannot check'
 }
 
 test_average() {

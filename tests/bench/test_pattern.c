@@ -76,12 +76,13 @@ static void reductions_pass_only_when_right(void **state)
             size_t shard_bytes = SHARD * gw_type_size(type);
             fill_inputs(type, ROUND);
             reduce(type, op, RANKS);
-            assert_int_equal(pattern_check_reduced(out, op, RANKS, ROUND), 0);
-            assert_true(pattern_check_reduced(out, op, RANKS, ROUND + 1) > COUNT * 9 / 10);
+            assert_int_equal(pattern_check_reduced(out, op, "none", RANKS, ROUND), 0);
+            assert_true(pattern_check_reduced(out, op, "none", RANKS, ROUND + 1) > COUNT * 9 / 10);
             memcpy(result, (char *)result + shard_bytes, shard_bytes);
-            assert_in_range(pattern_check_reduced(out, op, RANKS, ROUND), MOST_OF_A_SHARD, SHARD);
+            assert_in_range(pattern_check_reduced(out, op, "none", RANKS, ROUND), MOST_OF_A_SHARD,
+                            SHARD);
             reduce(type, op, RANKS - 1);
-            assert_true(pattern_check_reduced(out, op, RANKS, ROUND) > COUNT / 10);
+            assert_true(pattern_check_reduced(out, op, "none", RANKS, ROUND) > COUNT / 10);
         }
 }
 
