@@ -112,7 +112,7 @@ static void refuses_what_has_no_end(void **state)
     (void)state;
     save_batches(".");
     assert_endless_files_refused("data_batch_1.bin", 1);
-    save_repeated("data_batch_1.bin.gz", "", 0, "\0", 1, 40 << 20);
+    save_repeated("data_batch_1.bin.gz", "", 0, "\0", 1, 33 << 20);
     assert_request_refused(everything, "data_batch_1.bin.gz", "more than 200 times its size");
 }
 

@@ -114,6 +114,7 @@ static void what_is_wrong_or_ambiguous_is_named(void **state)
         {HEADER "1,2,0\n1,2,1\n1,2,O\n", "line 4", "only text among the numbers"},
         {HEADER "1,2,dog\n3,4,dog\n", "line 2", "two classes or more"},
         {"class,b,label\n" ROWS, "line 1", "both column 1 ('class') and column 3 ('label')"},
+        {"a,pet,home\n1,dog,yard\n", "line 2", "both 'dog' in column 2 ('pet') and 'yard'"},
         {"id,label\n1,dog\n2,cat\n", "line 2", "only a label and an index"},
         {"1,5,0\n0,6,1\n", "line 1", "both column 1 and column 3 could hold the labels"},
         {"1.5,5,0.5\n0,6,1\n", "line 1", "neither column 1 nor column 3"},
@@ -237,6 +238,16 @@ static void a_test_file_without_labels_is_passed_over(void **state)
     dataset_free(&data);
 }
 
+static void a_label_that_occurs_once_is_pointed_out(void **state)
+{
+    (void)state;
+    struct dataset data;
+    save("train.csv", HEADER ROWS ROWS "1,2,dgo\n");
+    load(&data, everything);
+    assert_non_null(strstr(data.origin, "only line 8 has the label 'dgo'"));
+    dataset_free(&data);
+}
+
 static void each_measurement_gets_its_own_scale(void **state)
 {
     (void)state;
@@ -317,7 +328,10 @@ static void refuses_what_has_no_end(void **state)
     assert_request_refused(everything, "line 1", "1048576 columns");
     save_repeated("train.csv", "", 0, "\n", 1, 1 << 20);
     assert_request_refused(everything, "line 100002", "blank lines and comments");
-    save_repeated("train.csv", "a,label\n", 8, "1000000000000000000000.5,0\n", 27, 40 << 20);
+    char comment[1024];
+    memset(comment, '#', sizeof comment);
+    comment[0] = '\n';
+    save_repeated("train.csv", "", 0, comment, sizeof comment, 33 << 20);
     assert_request_refused(everything, "train.csv", "more than 200 times its size");
 
     FILE *file = fopen("train.csv", "w");
@@ -378,6 +392,7 @@ int main(void)
         IN_A_FOLDER(finds_the_usual_names),
         IN_A_FOLDER(one_file_is_split_by_the_seed),
         IN_A_FOLDER(a_test_file_without_labels_is_passed_over),
+        IN_A_FOLDER(a_label_that_occurs_once_is_pointed_out),
         IN_A_FOLDER(each_measurement_gets_its_own_scale),
         IN_A_FOLDER(pixels_share_a_scale_and_make_an_image),
         IN_A_FOLDER(lines_are_counted_across_chunks),

@@ -249,9 +249,9 @@ static void refuses_what_has_no_end(void **state)
     (void)state;
     assert_refused(IMAGES, changed(changed(images(TRAINING), 4, 8), 10, 1), "limit of 16 GiB");
     assert_endless_files_refused(IMAGES, 16);
-    /* A header that promises 2^26 labels, and keeps its word. */
-    save_repeated(LABELS, "\0\0\10\1\4\0\0\0", 8, "\0", 1, 1 << 26);
-    save_repeated(IMAGES, "\0\0\10\2\4\0\0\0\0\0\0\1", 12, "\0", 1, 1 << 26);
+    /* A header that promises 33 * 2^20 labels, and keeps its word. */
+    save_repeated(LABELS, "\0\0\10\1\2\20\0\0", 8, "\0", 1, 33 << 20);
+    save_repeated(IMAGES, "\0\0\10\2\2\20\0\0\0\0\0\1", 12, "\0", 1, 33 << 20);
     assert_request_refused(everything, LABELS, "more than 200 times its size");
 }
 

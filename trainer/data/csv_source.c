@@ -97,9 +97,14 @@ static void describe_origin(const struct csv_set *set, struct dataset *data)
     if (holds_out(set))
         test = set->paths[DATA_TEST][0] ? ", a fifth held out as the test file has no labels"
                                         : ", a fifth held out";
-    snprintf(data->origin, sizeof data->origin, "CSV %s a header, labels in %s%s%s",
+    char lone[96] = "";
+    const struct label *label = classes_lone_label(&set->table.classes);
+    if (label)
+        snprintf(lone, sizeof lone, "; only line %zu has the label '%.40s'", label->first_line,
+                 label->text);
+    snprintf(data->origin, sizeof data->origin, "CSV %s a header, labels in %s%s%s%s",
              layout->names ? "with" : "without", layout_column_name(layout, columns->label).text,
-             index, test);
+             index, test, lone);
     for (char *c = data->origin; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             *c = '?';

@@ -30,7 +30,7 @@ struct samples {
 };
 
 struct dataset {
-    char origin[256]; /* the format, and what the reader decided, in words for the user */
+    char origin[384]; /* the format, and what the reader decided, in words for the user */
     size_t features;
     bool real; /* they are floats, and not bytes */
     struct image_shape image;

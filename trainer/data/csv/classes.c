@@ -207,3 +207,11 @@ int classes_finish(struct classes *classes, const struct layout *layout, size_t 
     }
     return 0;
 }
+
+const struct label *classes_lone_label(const struct classes *classes)
+{
+    for (size_t i = 0; i < classes->count; i++)
+        if (classes->labels[i].rows == 1)
+            return &classes->labels[i];
+    return NULL;
+}

@@ -32,6 +32,9 @@ int classes_index(struct classes *classes, const struct layout *layout,
 int classes_finish(struct classes *classes, const struct layout *layout, size_t column,
                    struct dataset *data, struct failure *failure);
 
+/* A label that only one row has, and so may be a slip of the pen; or NULL. */
+const struct label *classes_lone_label(const struct classes *classes);
+
 /* Whether the text is one of the ways in which programs write that a value is absent. */
 bool classes_is_missing(const char *text);
 

@@ -94,16 +94,24 @@ static int label_by_flag(struct columns *columns, const struct layout *layout,
         layout->label_column, layout->names ? "a name from this line, or " : "", layout->width);
 }
 
-/* If there is more text, reading the features will complain of it. */
-static size_t last_text_column(const struct columns *columns, const struct records *records)
+static int label_by_text(struct columns *columns, const struct layout *layout,
+                         const struct records *records, struct failure *failure)
 {
-    struct number number;
-    for (size_t i = records->count; i-- > 0;) {
+    for (size_t i = 0; i < records->count; i++) {
+        struct number number;
         const char *text = records_field(records, i);
-        if (columns->is_feature[i] && !number_parse(text, &number) && !classes_is_missing(text))
-            return i;
+        if (!columns->is_feature[i] || number_parse(text, &number) || classes_is_missing(text))
+            continue;
+        if (columns->label != NO_COLUMN)
+            return FAIL_AT(failure, -EINVAL, records,
+                           "both '%.40s' in %s and '%.40s' in %s are text, which only a label may "
+                           "be; write features as numbers, or remove their columns",
+                           records_field(records, columns->label),
+                           layout_column_name(layout, columns->label).text, text,
+                           layout_column_name(layout, i).text);
+        columns->label = i;
     }
-    return NO_COLUMN;
+    return 1;
 }
 
 /* Text is passed over here: reading the table names it, whichever column is chosen. */
@@ -155,8 +163,10 @@ static int label_by_values(struct columns *columns, const struct layout *layout,
     int result = records_open(&records, layout->path, layout->dialect, failure);
     if (result == 0)
         result = layout_next_sample(layout, &records, failure);
-    if (result >= 0) /* without a sample any column will do, as reading the table refuses it */
-        columns->label = result > 0 ? last_text_column(columns, &records) : 0;
+    if (result == 0) /* without a sample any column will do, as reading the table refuses it */
+        columns->label = 0;
+    if (result > 0)
+        result = label_by_text(columns, layout, &records, failure);
     for (; result > 0 && columns->label == NO_COLUMN;
          result = layout_next_sample(layout, &records, failure)) {
         observe(&ends[0], &records);

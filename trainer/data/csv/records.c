@@ -12,12 +12,36 @@ struct line {
     size_t length;
 };
 
+/* Room for a row of so many bytes, with its end and a NUL. */
+static int reserve(struct records *records, size_t bytes, struct failure *failure)
+{
+    if (bytes + 2 <= records->room)
+        return 0;
+    size_t room = 2 * bytes + 2, fields = room < CSV_COLUMNS_MAX ? room : CSV_COLUMNS_MAX;
+    char *text = realloc(records->text, room);
+    records->text = text ? text : records->text;
+    uint32_t *offsets = realloc(records->offsets, fields * sizeof *offsets);
+    records->offsets = offsets ? offsets : records->offsets;
+    if (!text || !offsets)
+        return FAIL_NO_MEMORY(failure, records->stream.path);
+    records->room = room;
+    return 0;
+}
+
 static int refill(struct records *records, struct failure *failure)
 {
     if (records->start > 0)
         memmove(records->input, records->input + records->start, records->end - records->start);
     records->end -= records->start;
     records->start = 0;
+    if (records->end + CHUNK_BYTES >= records->input_room) {
+        size_t room = 2 * (records->end + CHUNK_BYTES);
+        char *input = realloc(records->input, room);
+        if (!input)
+            return FAIL_NO_MEMORY(failure, records->stream.path);
+        records->input = input;
+        records->input_room = room;
+    }
     ssize_t got =
         stream_read(&records->stream, records->input + records->end, CHUNK_BYTES, failure);
     if (got < 0)
@@ -58,14 +82,8 @@ int records_open(struct records *records, const char *path, struct dialect diale
     csv_set_delim(&records->parser, (unsigned char)dialect.separator);
     csv_set_blk_size(&records->parser, CHUNK_BYTES);
     int result = stream_open(&records->stream, path, CSV_GIB_MAX, failure);
-    if (result < 0)
-        return result;
-    records->input = malloc(CSV_ROW_BYTES_MAX + CHUNK_BYTES + 1);
-    records->text = malloc(CSV_ROW_BYTES_MAX + 1);
-    records->offsets = malloc(CSV_COLUMNS_MAX * sizeof *records->offsets);
-    if (!records->input || !records->text || !records->offsets)
-        return FAIL_NO_MEMORY(failure, path);
-    result = refill(records, failure);
+    if (result == 0)
+        result = refill(records, failure);
     return result < 0 ? result : check_encoding(records, failure);
 }
 
@@ -135,6 +153,9 @@ static int parse_row(struct records *records, struct line line, struct failure *
     records->text_used = records->fields_seen = 0;
     records->row_ended = false;
     for (size_t bytes = line.length + 1; bytes <= CSV_ROW_BYTES_MAX; bytes += line.length + 1) {
+        int result = reserve(records, bytes, failure);
+        if (result < 0)
+            return result;
         struct csv_parser *parser = &records->parser;
         if (csv_parse(parser, line.text, line.length, take_field, end_row, records) < line.length ||
             csv_parse(parser, "\n", 1, take_field, end_row, records) < 1)
@@ -147,7 +168,7 @@ static int parse_row(struct records *records, struct line line, struct failure *
             break;
         if (records->row_ended)
             return 0;
-        int result = next_line(records, &line, failure);
+        result = next_line(records, &line, failure);
         if (result == 0)
             return FAIL_AT(failure, -EBADMSG, records, "a quote is never closed; close it");
         if (result < 0)

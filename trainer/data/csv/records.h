@@ -28,11 +28,11 @@ struct records {
     struct dialect dialect;
     struct csv_parser parser;
     char *input; /* from `start` to `end` it is read, and not yet parsed */
-    size_t start, end, lines_read;
+    size_t input_room, start, end, lines_read;
     bool at_end, after_return;
     char *text; /* the fields, each ended by a NUL */
     uint32_t *offsets;
-    size_t text_used, fields_seen;
+    size_t room, text_used, fields_seen;
     bool row_ended;
 };
 
