@@ -2,6 +2,7 @@
  * Partial sharing. A rank sends some of its values, and stands in for its neighbours where they
  * sent none. With top-k the one array holds the reference from which changes are counted.
  */
+#include <float.h>
 #include <string.h>
 
 #include "engine/core/system.h"
@@ -14,16 +15,22 @@ static struct gw_needs needs(const struct gw_codec *codec, size_t sources)
     return (struct gw_needs){.arrays = codec->selector == GW_SELECT_TOPK, .scratch = 2};
 }
 
-/* Places that no change claims go to a random stretch, so that every value is sent in the end. */
+/*
+ * So that every value is sent in the end, a random stretch gets the places that no change claims.
+ * Rounded values never stop changing, so with those it gets a quarter of the places outright.
+ */
 static void score(const struct gw_layer *layer, uint64_t seed)
 {
     gw_state_difference(layer->type, layer->scores, layer->x, layer->state, layer->count);
-    size_t length = gw_codec_picks(&layer->codec, layer->count);
+    bool rounded = layer->codec.bits > 0;
+    size_t picks = gw_codec_picks(&layer->codec, layer->count);
+    size_t length = rounded ? (picks + 3) / 4 : picks;
+    double least = rounded ? FLT_MAX : FLT_MIN;
     size_t start = seed % layer->count;
     size_t before_end = gw_min(length, layer->count - start);
-    gw_state_favour(layer->type, layer->scores + start * gw_type_size(layer->coded_type),
+    gw_state_favour(layer->type, layer->scores + start * gw_type_size(layer->coded_type), least,
                     before_end);
-    gw_state_favour(layer->type, layer->scores, length - before_end);
+    gw_state_favour(layer->type, layer->scores, least, length - before_end);
 }
 
 static const void *widen(const struct gw_piece *piece, void *out)

@@ -1,4 +1,4 @@
-/* Included once for each type of sums, with `real`, SUMS, LIMIT, SMALLEST and NAME() defined. */
+/* Included once for each type of sums, with `real`, SUMS, LIMIT and NAME() defined. */
 
 static void NAME(load)(real *out, enum gw_type type, const void *x, size_t at, size_t count)
 {
@@ -79,10 +79,10 @@ static void NAME(copy_picks)(real *out, const real *in, struct gw_picks picks)
         out[picks.indices[i]] = in[picks.indices[i]];
 }
 
-static void NAME(favour)(real *scores, size_t count)
+static void NAME(favour)(real *scores, double least, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        scores[i] = scores[i] == 0 ? SMALLEST : scores[i];
+        scores[i] = fabs(scores[i]) < (real)least ? (real)least : scores[i];
 }
 
 static inline bool NAME(same)(real a, real b)
@@ -111,5 +111,4 @@ static void NAME(rebase)(enum gw_type type, void *x, const void *before, const v
 #undef real
 #undef SUMS
 #undef LIMIT
-#undef SMALLEST
 #undef NAME

@@ -27,14 +27,12 @@ static size_t chunk_at(size_t at, size_t count)
 #define real float
 #define SUMS GW_TYPE_F32
 #define LIMIT 0x1p116F
-#define SMALLEST FLT_MIN
 #define NAME(name) name##_32
 #include "proto/state/loops.h"
 
 #define real double
 #define SUMS GW_TYPE_F64
 #define LIMIT 0x1p1012
-#define SMALLEST DBL_MIN
 #define NAME(name) name##_64
 #include "proto/state/loops.h"
 
@@ -79,9 +77,9 @@ void gw_state_copy_picks(enum gw_type type, void *out, const void *in, struct gw
     RUN(type, copy_picks, out, in, picks);
 }
 
-void gw_state_favour(enum gw_type type, void *scores, size_t count)
+void gw_state_favour(enum gw_type type, void *scores, double least, size_t count)
 {
-    RUN(type, favour, scores, count);
+    RUN(type, favour, scores, least, count);
 }
 
 void gw_state_rebase(enum gw_type type, void *x, const void *before, const void *after,

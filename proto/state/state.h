@@ -40,8 +40,8 @@ void gw_state_move(enum gw_type type, void *x, double step, const void *change, 
 /* out = in, at the picked indices. */
 void gw_state_copy_picks(enum gw_type type, void *out, const void *in, struct gw_picks picks);
 
-/* Let scores of zero beat those outside this range. */
-void gw_state_favour(enum gw_type type, void *scores, size_t count);
+/* Raise the magnitudes that are below `least` to it. */
+void gw_state_favour(enum gw_type type, void *scores, double least, size_t count);
 
 /*
  * x = after + (x - before). Where only one of x and `after` differs from `before` the result is

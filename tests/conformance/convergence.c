@@ -258,6 +258,12 @@ static void converges_with_every_method(struct rank *r)
     }
 }
 
+/* Their noise must not keep the other values from ever being sent. */
+static void converges_by_partial_sharing_of_rounded_values(struct rank *r)
+{
+    CHECK(try_combination(r, "star", "topk:0.1+int8", "partial"));
+}
+
 #define NAMED .flags = ONLY_BY_NAME
 
 const struct test_case convergence_cases[] = {
@@ -276,8 +282,11 @@ const struct test_case convergence_cases[] = {
     CASE(converges_not_with_too_long_a_step, 8, NAMED),
     CASE(converges_in_every_type, 4, NAMED),
     CASE(converges_with_every_method, 4, NAMED),
+    CASE(converges_by_partial_sharing_of_rounded_values, 8, NAMED),
     VARIANT(converges_or_is_refused, "4", 0, 4, NAMED, .write_graph = write_path),
-    VARIANT(converges_or_is_refused, "thoroughly", 1, 8, NAMED, .write_graph = write_cycle_of_8),
+    VARIANT(converges_or_is_refused, "8_at_length", 0, 8, NAMED, .write_graph = write_cycle_of_8),
+    VARIANT(converges_or_is_refused, "by_every_method_at_length", 1, 4, NAMED,
+            .write_graph = write_path),
     VARIANT(converges_or_is_refused_when_directed, "5", 1, 5, NAMED, .write_graph = write_lopsided),
     END_OF_CASES,
 };

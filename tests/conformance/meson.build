@@ -43,11 +43,11 @@ conformance_runs = {
   'shm': {'args': [few_ranks, pace]},
   'shm-96-ranks': {'args': ['gossip_file_regular_96', pace], 'suites': ['slow']},
   'convergence': {
-    'args': ['--mode=threads', '--except=*_thoroughly', 'converges_*', pace],
+    'args': ['--mode=threads', '--except=*_at_length', 'converges_*', pace],
     'suites': ['slow'],
   },
-  'convergence-thoroughly': {
-    'args': ['--mode=threads', '--time-limit=600', 'converges_*_thoroughly'],
+  'convergence-at-length': {
+    'args': ['--mode=threads', '--time-limit=600', 'converges_*_at_length'],
     'suites': ['slow', 'long'],
   },
   'shm-threads': {'args': ['--mode=mixed', few_ranks, brisk_pace], 'suites': ['tsan']},
