@@ -10,6 +10,7 @@
 #include "engine/core/placement.h"
 #include "engine/core/progress.h"
 #include "engine/core/registry.h"
+#include "engine/core/roll.h"
 #include "engine/gossip/gossip.h"
 #include "engine/group.h"
 #include "engine/message/message.h"
@@ -140,6 +141,8 @@ static int start(gw_comm *comm, const gw_config *config)
 {
     int error = configure(comm, config);
     if (!error)
+        error = gw_roll_open(comm);
+    if (!error)
         error = place_lanes(comm);
     if (!error)
         error = open_lanes(comm);
@@ -171,6 +174,7 @@ static void destroy(gw_comm *comm)
         gw_lane_close(comm->lanes[i]);
     gw_devices_close(&comm->devices);
     gw_control_close(comm);
+    gw_roll_close(comm);
     gw_placement_close(comm->placement);
 
     gw_requests_close(comm);

@@ -48,6 +48,7 @@ void gw_group_free(gw_comm *comm)
     pthread_mutex_destroy(&comm->gossips_lock);
     free(comm->members);
     free(comm->places);
+    free(comm->incarnations);
     free(comm);
 }
 
@@ -58,23 +59,35 @@ struct ballot {
     int32_t rank, error;
 };
 
-static int make_group(gw_comm *parent, uint32_t context, gw_comm **made)
+int gw_group_make(gw_comm *parent, uint32_t context, gw_comm **made)
 {
     gw_comm *world = parent->world;
     gw_comm *group = *made = calloc(1, sizeof *group);
     if (!group)
-        return gw_fail_system(ENOMEM, "split a communicator");
+        return gw_fail_system(ENOMEM, "make a communicator");
     gw_group_init(group, world);
-    group->context = context;
+    group->context = group->lineage = context;
     group->peer_timeout = world->peer_timeout;
     group->op_timeout = world->op_timeout;
     group->lane_count = world->lane_count;
     group->lanes = world->lanes;
-    group->members = calloc((size_t)parent->size, sizeof *group->members);
+    group->members = calloc((size_t)world->size, sizeof *group->members);
     group->places = calloc((size_t)world->size, sizeof *group->places);
-    if (!group->members || !group->places)
-        return gw_fail_system(ENOMEM, "split a communicator");
+    group->incarnations = calloc((size_t)world->size, sizeof *group->incarnations);
+    if (!group->members || !group->places || !group->incarnations)
+        return gw_fail_system(ENOMEM, "make a communicator");
+    for (int rank = 0; rank < world->size; rank++)
+        group->places[rank] = -1;
     return gw_group_open(group);
+}
+
+void gw_group_seat(gw_comm *group, int rank, uint32_t incarnation)
+{
+    if (rank == group->world->rank)
+        group->rank = group->size;
+    group->incarnations[rank] = incarnation;
+    group->places[rank] = group->size;
+    group->members[group->size++] = rank;
 }
 
 static int by_key_then_rank(const void *left, const void *right)
@@ -86,16 +99,12 @@ static int by_key_then_rank(const void *left, const void *right)
 static void seat_members(gw_comm *group, const gw_comm *parent, struct ballot *all, int colour)
 {
     qsort(all, (size_t)parent->size, sizeof *all, by_key_then_rank);
-    for (int rank = 0; rank < group->world->size; rank++)
-        group->places[rank] = -1;
     for (int i = 0; i < parent->size; i++) {
         if (all[i].colour != colour)
             continue;
         int rank = gw_world_rank(parent, all[i].rank);
-        group->places[rank] = group->size;
-        group->members[group->size++] = rank;
+        gw_group_seat(group, rank, parent->incarnations ? parent->incarnations[rank] : 0);
     }
-    group->rank = group->places[group->world->rank];
 }
 
 /* A death or a timeout can let other members through. Who they are is unknown, so all are told. */
@@ -112,7 +121,7 @@ static int try_split(gw_comm *comm, struct ballot ours, struct ballot *all, gw_c
 {
     uint32_t context = gw_collectives_new_channel(comm, ours.colour);
     if (ours.colour >= 0 && !ours.error)
-        ours.error = make_group(comm, context, group);
+        ours.error = gw_group_make(comm, context, group);
     int error = gw_collectives_agree(comm, GW_OPERATION_SPLIT, &ours, all, sizeof ours, ours.error);
     if (!error) {
         for (int rank = 0; rank < comm->size; rank++)

@@ -7,6 +7,10 @@
 void gw_group_init(gw_comm *comm, gw_comm *world);
 /* After the lanes have started. -EEXIST if the context is taken. */
 int gw_group_open(gw_comm *comm);
+/* An open communicator without members yet. If *made is set, it must be freed even on failure. */
+int gw_group_make(gw_comm *parent, uint32_t context, gw_comm **made);
+/* The next member, by its rank in the world. */
+void gw_group_seat(gw_comm *group, int rank, uint32_t incarnation);
 /* End its traffic while the lanes go on. With `tell`, its members hear of it. */
 void gw_group_leave(gw_comm *comm, bool tell);
 /* After gw_group_leave, or after the lanes are closed. */

@@ -33,9 +33,17 @@ enum gw_record_kind {
     GW_RECORD_LINK,  /* value: the drivers on offer, as bits */
     GW_RECORD_NOTE,  /* subject: the lane. A driver's note */
     GW_RECORD_SEVER, /* the link has failed. Text */
-    GW_RECORD_DEAD,  /* subject: the rank. Text */
+    GW_RECORD_DEAD,  /* subject: the rank; value: twice its incarnation, +1 if it exited. Text */
     GW_RECORD_ABORT, /* subject: the first collective to fail; value: an errno. Context, text */
     GW_RECORD_BYE,
+
+    GW_RECORD_BACK,     /* subject: a rank that has rejoined; value: its incarnation. Its card */
+    GW_RECORD_BRIEFING, /* subject: the sender; value: the incarnation for the rank at its door */
+
+    /* gw_shrink. Subject: the lineage; value: the generation. */
+    GW_RECORD_POLL,
+    GW_RECORD_VOTE,     /* a ballot; none takes the vote back */
+    GW_RECORD_DECISION, /* a slice of it */
 };
 
 struct gw_record {

@@ -30,7 +30,9 @@ enum phase {
 
 struct job {
     const struct launch_options *options;
-    pid_t *pids; /* by rank; 0 when it is not running */
+    struct spawn_plan plan;
+    int *restarts; /* by rank: how many it has had */
+    pid_t *pids;   /* by rank; 0 when it is not running */
     int running;
     int status;
     enum phase phase;
@@ -87,11 +89,22 @@ static void report_failure(int rank, pid_t pid, int status)
                strsignal(WTERMSIG(status)), WCOREDUMP(status) ? " and dumped core" : "");
 }
 
+/* Only while there is a job to rejoin. */
+static bool restart(struct job *job, int rank)
+{
+    if (job->phase != RUNNING || job->running == 1 || job->restarts[rank] >= job->options->restarts)
+        return false;
+    report("restarting rank %d (%d of %d)", rank, ++job->restarts[rank], job->options->restarts);
+    return spawn_rank(&job->plan, rank, &job->pids[rank]) == 0;
+}
+
 static void rank_ended(struct job *job, int rank, int status)
 {
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     if (code != 0 && job->phase < STOPPING)
         report_failure(rank, job->pids[rank], status);
+    if (code != 0 && restart(job, rank))
+        return;
     if (job->status == 0)
         job->status = code;
     job->pids[rank] = 0;
@@ -161,12 +174,12 @@ static void watch(struct job *job, int launcher, int child_signals)
     }
 }
 
-static void start_and_watch(struct job *job, char *const *argv, int launcher)
+static void start_and_watch(struct job *job, int launcher)
 {
     /* Only the launcher takes signals. Blocking SIGTTOU also lets us write from the background. */
-    sigset_t all, child, original;
+    sigset_t all, child;
     sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &original);
+    sigprocmask(SIG_BLOCK, &all, &job->plan.mask);
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     int child_signals = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -175,7 +188,7 @@ static void start_and_watch(struct job *job, char *const *argv, int launcher)
         job->status = CLI_FAILED;
         return;
     }
-    job->status = spawn_ranks(job->options, argv, &original, job->pids);
+    job->status = spawn_ranks(&job->plan, job->pids);
     if (job->status == 0) {
         /* The ranks stay in the terminal's group. We leave it, to outlive a kill of that group. */
         setpgid(0, 0);
@@ -189,14 +202,20 @@ int keeper_run(const struct launch_options *options, char *const *argv, int laun
 {
     prctl(PR_SET_NAME, "gw-keeper");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    struct job job = {.options = options, .pids = calloc((size_t)options->ranks, sizeof(pid_t))};
-    if (!job.pids) {
+    struct job job = {.options = options,
+                      .plan = {.options = options, .argv = argv},
+                      .restarts = calloc((size_t)options->ranks, sizeof(int)),
+                      .pids = calloc((size_t)options->ranks, sizeof(pid_t))};
+    if (job.pids && job.restarts) {
+        start_and_watch(&job, launcher);
+        signal_ranks(&job, SIGKILL);
+        descendants_kill();
+    } else {
         report("cannot start the job: out of memory");
-        return CLI_FAILED;
+        job.status = CLI_FAILED;
     }
-    start_and_watch(&job, argv, launcher);
-    signal_ranks(&job, SIGKILL);
-    descendants_kill();
+    cores_free(&job.plan.cores);
+    free(job.restarts);
     free(job.pids);
     return job.status == 0 && job.running > 0 ? 128 + SIGKILL : job.status;
 }

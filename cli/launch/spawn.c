@@ -12,8 +12,6 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/cores.h"
-#include "cli/launch/dpdk_network.h"
 #include "cli/launch/report.h"
 
 enum {
@@ -21,15 +19,6 @@ enum {
     /* As a shell exits. */
     STATUS_NOT_EXECUTABLE = 126,
     STATUS_NOT_FOUND = 127,
-};
-
-struct plan {
-    const struct launch_options *options;
-    char *const *argv;
-    const sigset_t *mask;
-    pid_t keeper;
-    struct cores cores;
-    struct dpdk_network network;
 };
 
 static bool set_number(const char *name, int number)
@@ -92,7 +81,7 @@ static int cpus_per_rank(void)
 }
 
 /* In the child. Returns only on failure, with errno set. */
-static void become_rank(const struct plan *plan, int rank)
+static void become_rank(const struct spawn_plan *plan, int rank)
 {
     int ranks = plan->options->ranks;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != plan->keeper)
@@ -100,14 +89,17 @@ static void become_rank(const struct plan *plan, int rank)
     if (!set_number("GW_RANK", rank) || !set_number("GW_SIZE", ranks) ||
         !dpdk_network_configure(&plan->network, rank) || (rank > 0 && !detach_input()))
         return;
+    /* By then the keeper has left the terminal's group. */
+    if (plan->started && (setpgid(0, plan->group) < 0 || setenv("GW_REJOIN", "auto", 1) < 0))
+        return;
     if (!plan->options->unpinned && !cores_pin(&plan->cores, rank, ranks, cpus_per_rank()))
         report("rank %d runs unpinned: %s", rank, strerror(errno));
-    sigprocmask(SIG_SETMASK, plan->mask, NULL);
+    sigprocmask(SIG_SETMASK, &plan->mask, NULL);
     execvp(plan->argv[0], plan->argv);
 }
 
 /* Waits for the exec, so that a program that cannot run is tried and reported once. */
-static int spawn_rank(const struct plan *plan, int rank, pid_t *pid)
+int spawn_rank(const struct spawn_plan *plan, int rank, pid_t *pid)
 {
     int failure[2];
     if (pipe2(failure, O_CLOEXEC) < 0) {
@@ -135,18 +127,21 @@ static int spawn_rank(const struct plan *plan, int rank, pid_t *pid)
     return error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
 }
 
-int spawn_ranks(const struct launch_options *options, char *const *argv, const sigset_t *mask,
-                pid_t *pids)
+int spawn_ranks(struct spawn_plan *plan, pid_t *pids)
 {
-    struct plan plan = {.options = options, .argv = argv, .mask = mask, .keeper = getpid()};
+    int ranks = plan->options->ranks;
+    plan->keeper = getpid();
+    plan->group = getpgrp();
     /* The network comes before the port, which must lie in the same namespace. */
-    if (!make_key() || !dpdk_network_create(&plan.network, options->ranks) || !reserve_rendezvous())
+    if (!make_key() || !dpdk_network_create(&plan->network, ranks) || !reserve_rendezvous())
         return CLI_FAILED;
-    unsetenv("GW_MEMBERS"); /* it describes a job on other hosts */
-    cores_read(&plan.cores);
+    /* These describe a job on other hosts. */
+    unsetenv("GW_MEMBERS");
+    unsetenv("GW_REJOIN");
+    cores_read(&plan->cores);
     int status = 0;
-    for (int rank = 0; rank < options->ranks && status == 0; rank++)
-        status = spawn_rank(&plan, rank, &pids[rank]);
-    cores_free(&plan.cores);
+    for (int rank = 0; rank < ranks && status == 0; rank++)
+        status = spawn_rank(plan, rank, &pids[rank]);
+    plan->started = true;
     return status;
 }

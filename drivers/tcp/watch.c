@@ -12,15 +12,23 @@
 #include "drivers/tcp/link.h"
 
 enum {
-    TICKS_PER_TIMEOUT = 8
+    TICKS_PER_TIMEOUT = 8,
+    /* A stall is found up to four ticks late, which must stay within a second. */
+    LONGEST_TICK = 200 * 1000 * 1000,
 };
+
+static uint64_t ticks_per_timeout(const struct gw_tcp_queue *queue)
+{
+    uint64_t ticks = (queue->config->peer_timeout + LONGEST_TICK - 1) / LONGEST_TICK;
+    return ticks > TICKS_PER_TIMEOUT ? ticks : TICKS_PER_TIMEOUT;
+}
 
 void gw_tcp_watch(struct gw_tcp_link *link)
 {
     struct gw_tcp_queue *queue = link->queue;
     link->is_watched = true;
     if (queue->next_tick == GW_NEVER)
-        queue->next_tick = gw_now() + queue->config->peer_timeout / TICKS_PER_TIMEOUT;
+        queue->next_tick = gw_now() + queue->config->peer_timeout / ticks_per_timeout(queue);
 }
 
 void gw_tcp_break(struct gw_tcp_link *link, const char *reason)
@@ -97,7 +105,7 @@ bool gw_tcp_tick(struct gw_tcp_queue *queue)
         link->stalled_ticks = has_got_on(link) ? 0 : link->stalled_ticks + 1;
         /* The dialer knows better why there is no connection, so it gets to speak first. */
         bool listens = link->state == GW_TCP_AWAITS_KNOCK;
-        if (link->stalled_ticks > TICKS_PER_TIMEOUT + (listens && !link->error ? 2U : 0U)) {
+        if (link->stalled_ticks > ticks_per_timeout(queue) + (listens && !link->error ? 2U : 0U)) {
             struct gw_reason why;
             explain(link, &why);
             gw_tcp_break(link, why.text);

@@ -98,6 +98,7 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
 {
     job->header.kind = GW_FRAME_SHARD;
     job->header.sequence = ++bundle->sequence;
+    gw_add(&bundle->started, 1);
     for (unsigned i = 0; i < job->lanes; i++) {
         struct gw_part *part = &bundle->channels[i]->part;
         part->task.run = gw_part_start;
@@ -118,8 +119,10 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
         if (part->error && (!failed || failed->error == -EDOM))
             failed = part;
     }
-    if (!failed)
+    if (!failed) {
+        gw_bundle_count_success(bundle);
         return 0;
+    }
     return gw_fail(failed->error, "%s failed: %s", gw_operation_name(job->header.operation),
                    failed->text);
 }

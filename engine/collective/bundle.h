@@ -10,7 +10,8 @@ enum {
 
 struct gw_bundle {
     gw_comm *comm;
-    uint32_t sequence; /* of the last job */
+    uint32_t sequence;                   /* of the last job */
+    _Atomic uint64_t started, completed; /* the same in full, and of the last that succeeded */
     unsigned lanes;
     struct gw_channel *channels[GW_LANES_MAX];
 };
@@ -23,5 +24,11 @@ void gw_bundle_close(struct gw_bundle *bundle, const int *ranks, size_t rank_cou
 
 /* Number the job and run it. On return no lane and no peer uses its buffers. */
 int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job);
+
+static inline void gw_bundle_count_success(struct gw_bundle *bundle)
+{
+    uint64_t number = atomic_load_explicit(&bundle->started, memory_order_relaxed);
+    atomic_store_explicit(&bundle->completed, number, memory_order_relaxed);
+}
 
 #endif

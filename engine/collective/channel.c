@@ -53,7 +53,8 @@ int gw_channel_open(struct gw_lane *lane, const gw_comm *comm, uint32_t id,
     channel->by_rank = calloc(ranks * GW_FLOWS, sizeof(void *));
     channel->inputs = calloc(ranks, sizeof(void *));
     channel->targets = calloc(ranks, sizeof(void *));
-    if (channel->by_rank && channel->inputs && channel->targets)
+    channel->outlived = calloc(ranks, sizeof(void *));
+    if (channel->by_rank && channel->outlived && channel->inputs && channel->targets)
         return 0;
     gw_channel_close(channel);
     return -ENOMEM;
@@ -82,6 +83,7 @@ void gw_channel_close(struct gw_channel *channel)
     gw_list_remove(&channel->in_lane);
     free(channel->targets);
     free(channel->inputs);
+    free(channel->outlived);
     free(channel->by_rank);
     free(channel);
 }
@@ -92,6 +94,26 @@ void gw_channel_end(struct gw_channel *channel, int rank, enum gw_flow flow)
     struct gw_header header = {.kind = GW_FRAME_END, .channel = channel->id, .flow = flow};
     if (peer)
         gw_peer_send(peer, &header, NULL, 0, NULL);
+}
+
+static void forget_streams(struct gw_channel *channel, int rank)
+{
+    for (size_t flow = 0; flow < GW_FLOWS; flow++) {
+        struct gw_stream **place = &channel->by_rank[(size_t)rank * GW_FLOWS + flow];
+        if (!*place)
+            continue;
+        gw_list_remove(&(*place)->in_channel);
+        gw_list_remove(&(*place)->in_unsent);
+        gw_stream_free(*place);
+        *place = NULL;
+    }
+}
+
+void gw_channel_admit(struct gw_channel *channel, int rank)
+{
+    if (channel->outlived[rank])
+        forget_streams(channel, rank);
+    channel->outlived[rank] = NULL;
 }
 
 void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text)
@@ -172,7 +194,7 @@ static bool deliver(struct gw_peer *peer, const struct gw_header *header, const 
         return gw_peer_reject(peer, "a shard of an unknown flow");
     /* A channel is opened on all ranks before any uses it, so an unknown one has been closed. */
     struct gw_channel *channel = find(peer->lane, header->channel);
-    if (!channel)
+    if (!channel || channel->outlived[peer->rank])
         return false;
     struct gw_stream *stream = gw_stream_of(channel, peer->rank, header->flow);
     if (!stream) {
@@ -215,6 +237,18 @@ static void peer_gone(struct gw_peer *peer)
     for_each_filled_stream(peer->lane, peer, gw_stream_detach);
 }
 
+static void peer_back(struct gw_peer *peer)
+{
+    stop_running_collectives(peer->lane);
+    GW_LIST_EACH (at, &channels_of(peer->lane)->all) {
+        struct gw_channel *channel = channel_at(at);
+        /* Collectives that had the earlier life have failed; those of gw_shrink may get this one.
+         */
+        if (!gw_channel_has_collectives(channel) && !channel->outlived[peer->rank])
+            channel->outlived[peer->rank] = peer->earlier;
+    }
+}
+
 static void close_all(struct gw_lane *lane)
 {
     GW_LIST_EACH (at, &channels_of(lane)->all)
@@ -234,6 +268,7 @@ const struct gw_service gw_channel_service = {
     .deliver = deliver,
     .advance = advance,
     .peer_gone = peer_gone,
+    .peer_back = peer_back,
     .peer_left = peer_left,
     .finish = close_all,
     .close = close_channels,

@@ -85,6 +85,7 @@ struct gw_channel {
     uint32_t id;
     struct gw_list in_lane, in_running;
     struct gw_stream **by_rank; /* GW_FLOWS for each rank of the world */
+    struct gw_peer **outlived;  /* by rank: NULL, or the earlier life that it still deals with */
     struct gw_list streams, filled, unsent;
     struct gw_part part;
 
@@ -115,6 +116,11 @@ int gw_channel_open(struct gw_lane *lane, const gw_comm *comm, uint32_t id,
 void gw_channel_close(struct gw_channel *channel);
 /* Tell the peer that nothing more will come on this flow. */
 void gw_channel_end(struct gw_channel *channel, int rank, enum gw_flow flow);
+/*
+ * To a gossip channel a rank that rejoins stays dead until this is called, between jobs. Its
+ * streams then start afresh. By rank of the world.
+ */
+void gw_channel_admit(struct gw_channel *channel, int rank);
 void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text);
 extern const struct gw_control_hooks gw_channel_hooks;
 

@@ -108,6 +108,8 @@ static int run_locked(gw_comm *comm, struct gw_job *job)
 {
     if (comm->size > 1)
         return gw_bundle_run(&comm->collectives->bundle, job);
+    gw_add(&comm->collectives->bundle.started, 1);
+    gw_bundle_count_success(&comm->collectives->bundle);
     if (job->in != job->out && job->header.total > 0)
         memcpy(job->out, job->in, job->header.total * job->element_bytes);
     return 0;

@@ -8,7 +8,8 @@ struct gw_stream *gw_stream_of(struct gw_channel *channel, int rank, enum gw_flo
     struct gw_stream **place = &channel->by_rank[(size_t)rank * GW_FLOWS + flow];
     if (*place)
         return *place;
-    struct gw_peer *peer = gw_peer_of(channel->lane, rank);
+    struct gw_peer *peer =
+        channel->outlived[rank] ? channel->outlived[rank] : gw_peer_of(channel->lane, rank);
     struct gw_stream *stream = peer ? calloc(1, sizeof *stream) : NULL;
     if (!stream)
         return NULL;

@@ -11,11 +11,6 @@
 #include "engine/core/config.h"
 
 enum {
-    TCP,
-    LOCAL
-};
-
-enum {
     RECORDS_PER_TURN = 256,
     ACCEPTS_PER_TURN = 64,
 };
@@ -38,29 +33,33 @@ static void mail(gw_comm *comm, struct gw_parcel *parcel)
     gw_bell_ring(control->bell);
 }
 
-static void want_link(gw_comm *comm, int rank)
+/* A parcel about a peer has the incarnation that the lane meant as its value. */
+static void want_link(const struct gw_peer *peer)
 {
-    mail(comm, gw_parcel_make(rank, gw_record_make(GW_RECORD_LINK, 0, 0, NULL, 0)));
+    struct gw_record record = gw_record_make(GW_RECORD_LINK, 0, peer->incarnation, NULL, 0);
+    mail(peer->lane->comm, gw_parcel_make(peer->rank, record));
 }
 
-static void sever(gw_comm *comm, int rank, const char *reason)
+static void sever(const struct gw_peer *peer, const char *reason)
 {
-    mail(comm, gw_parcel_make(rank, gw_record_with_text(GW_RECORD_SEVER, 0, 0, reason)));
+    struct gw_record record = gw_record_with_text(GW_RECORD_SEVER, 0, peer->incarnation, reason);
+    mail(peer->lane->comm, gw_parcel_make(peer->rank, record));
 }
 
-static void tell(gw_comm *comm, int rank, unsigned lane, const struct gw_note *note)
+static void tell(const struct gw_peer *peer, const struct gw_note *note)
 {
     struct gw_parcel *parcel =
-        gw_parcel_make(rank, gw_record_make(GW_RECORD_NOTE, lane, 0, note->data, note->bytes));
+        gw_parcel_make(peer->rank, gw_record_make(GW_RECORD_NOTE, peer->lane->index,
+                                                  peer->incarnation, note->data, note->bytes));
     for (size_t i = 0; parcel && i < note->fd_count && i < GW_NOTE_FDS_MAX; i++) {
         parcel->fds[i] = gw_own_fd(fcntl(note->fds[i], F_DUPFD_CLOEXEC, 0));
         if (parcel->fds[parcel->fd_count++] < 0) {
             gw_parcel_free(parcel);
-            sever(comm, rank, "a rank has too many open files; raise the limit (ulimit -n)");
+            sever(peer, "a rank has too many open files; raise the limit (ulimit -n)");
             return;
         }
     }
-    mail(comm, parcel);
+    mail(peer->lane->comm, parcel);
 }
 
 static const struct gw_uplink uplink = {want_link, tell, sever};
@@ -79,6 +78,9 @@ static void open_parcel(struct gw_control *control, struct gw_parcel *parcel)
     char text[GW_REASON_MAX];
     if (parcel->record.kind == GW_RECORD_ABORT) {
         gw_notice_take(control, &parcel->record, true);
+    } else if (parcel->record.value != control->members[parcel->rank].incarnation) {
+        gw_log(GW_LOG_DEBUG, "rank %d: a request about an earlier life of rank %d is dropped",
+               control->comm->rank, parcel->rank);
     } else if (parcel->record.kind == GW_RECORD_LINK) {
         gw_link_want(control, parcel->rank);
     } else if (parcel->record.kind == GW_RECORD_SEVER) {
@@ -104,21 +106,32 @@ static void read_mail(struct gw_control *control)
 
 /* ---- The thread ---- */
 
+/* A rank that had given us up during a long silence would have closed its end too. */
+static enum gw_death death_behind(const struct gw_control *control,
+                                  const struct gw_connection *connection, int error)
+{
+    bool sudden = gw_now() < connection->last_heard + control->comm->peer_timeout / 2;
+    return error == -ECONNRESET && (sudden || connection->local) ? GW_EXITED : GW_FELL_SILENT;
+}
+
 static void take_from_member(struct gw_control *control, struct gw_connection *connection,
                              int result)
 {
     const struct gw_record *record = &connection->incoming.record;
     if (result < 0)
-        gw_member_accuse(control, connection->rank, "died: %s; see that rank's own output",
+        gw_member_accuse(control, connection->rank, death_behind(control, connection, result),
+                         "died: %s; see that rank's own output",
                          result == -ECONNRESET ? "it was killed, or exited without gw_close"
                          : result == -EPROTO   ? "its control connection carried garbage"
                                                : strerror(-result));
     else if (record->kind == GW_RECORD_BYE)
         gw_member_lose(control, connection->rank, GW_MEMBER_LEFT, "has closed its communicator");
-    else if (record->kind == GW_RECORD_DEAD || record->kind == GW_RECORD_ABORT)
+    else if (gw_is_notice(record))
         gw_notice_take(control, record, false);
     else if (record->kind >= GW_RECORD_LINK && record->kind <= GW_RECORD_SEVER)
         gw_link_receive(control, connection);
+    else if (record->kind >= GW_RECORD_POLL && record->kind <= GW_RECORD_DECISION)
+        gw_agreement_receive(control, connection->rank, record);
 }
 
 static void serve(struct gw_control *control, struct gw_connection *connection)
@@ -127,18 +140,19 @@ static void serve(struct gw_control *control, struct gw_connection *connection)
         int result = gw_connection_receive(connection);
         if (result == 0)
             return;
-        if (connection->rank >= 0 && control->members[connection->rank].connection == connection)
+        if (gw_is_members(control, connection))
             take_from_member(control, connection, result);
         else
             gw_dial_receive(control, connection, result);
     }
 }
 
-static void accept_from(struct gw_control *control, int listener)
+static void accept_from(struct gw_control *control, enum gw_listener listener)
 {
+    const struct gw_key *key = listener >= GW_DOOR_TCP ? &control->door_key : &control->meeting.key;
     int error = 0;
     for (unsigned i = 0; !error && i < ACCEPTS_PER_TURN; i++)
-        error = gw_connection_accept(&control->connections, listener, &control->meeting.key, 0);
+        error = gw_connection_accept(&control->connections, control->listeners[listener], key, 0);
     if (error != -EMFILE && error != -ENFILE && error != -ENOMEM)
         return;
     gw_fail_system(-error, "accept a connection");
@@ -152,9 +166,11 @@ static void forgive_silence(struct gw_control *control, uint64_t now)
 {
     GW_LIST_EACH (at, &control->connections)
         gw_connection_at(at)->last_heard = now;
-    GW_LIST_EACH (at, &control->pending)
-        GW_CONTAINER(at, struct gw_member, in_pending)->deadline =
-            now + control->comm->peer_timeout;
+    GW_LIST_EACH (at, &control->pending) {
+        struct gw_member *member = GW_CONTAINER(at, struct gw_member, in_pending);
+        member->dialed_since = now;
+        member->deadline = now + control->comm->peer_timeout;
+    }
 }
 
 static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t latest)
@@ -163,6 +179,7 @@ static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t la
     if (control->due && now > control->due + control->comm->peer_timeout / 4)
         forgive_silence(control, now);
     control->due = gw_min(latest, gw_liveness_tend(control, now));
+    gw_agreement_tend(control);
     control->due = gw_min(control->due, gw_dial_tend(control, now));
     if (control->overlay_changed)
         control->due = now;
@@ -170,22 +187,22 @@ static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t la
         if (gw_connection_at(at)->ending)
             gw_connection_free(gw_connection_at(at));
 
-    int extras[] = {control->bell, control->listeners[TCP], control->listeners[LOCAL]};
-    if (now < control->listen_again) {
-        extras[1] = extras[2] = -1;
+    int extras[GW_LISTENERS + 1] = {[GW_LISTENERS] = control->bell};
+    for (size_t i = 0; i < GW_LISTENERS; i++)
+        extras[i] = now < control->listen_again ? -1 : control->listeners[i];
+    if (now < control->listen_again)
         control->due = gw_min(control->due, control->listen_again);
-    }
     control->due = gw_max(control->due, now);
-    gw_watch_wait(watch, &control->connections, extras, 3, control->due);
+    gw_watch_wait(watch, &control->connections, extras, GW_LISTENERS + 1, control->due);
 
     size_t nth = 0;
     GW_LIST_EACH (at, &control->connections)
         if (gw_watch_is_ready(watch, nth++))
             serve(control, gw_connection_at(at));
-    for (size_t i = 1; i < 3; i++)
+    for (size_t i = 0; i < GW_LISTENERS; i++)
         if (extras[i] >= 0 && gw_watch_extra_is_ready(watch, i))
-            accept_from(control, extras[i]);
-    if (gw_watch_extra_is_ready(watch, 0))
+            accept_from(control, i);
+    if (gw_watch_extra_is_ready(watch, GW_LISTENERS))
         gw_bell_silence(control->bell);
     read_mail(control);
 }
@@ -216,7 +233,7 @@ static void join_overlay(struct gw_control *control, struct gw_watch *watch)
 
 static void close_listeners(struct gw_control *control)
 {
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < GW_LISTENERS; i++) {
         gw_close_fd(control->listeners[i]);
         control->listeners[i] = -1;
     }
@@ -248,7 +265,8 @@ static void *run(void *argument)
 {
     struct gw_control *control = argument;
     struct gw_watch watch = {0};
-    control->overlay_changed = true;
+    if (gw_own_member(control)->incarnation > 0)
+        gw_rejoin_catch_up(control);
     join_overlay(control, &watch);
     while (!atomic_load(&control->leaving))
         turn(control, &watch, GW_NEVER);
@@ -272,10 +290,10 @@ static int listen_for_peers(struct gw_control *control)
     comm->devices.config.store_port = gw_store_port();
     union gw_address address = control->address;
     struct gw_reason why;
-    control->listeners[TCP] =
+    control->listeners[GW_LISTENER_TCP] =
         gw_socket_in_range(&comm->devices.config, SOCK_STREAM, &address.any, "GW_ADDRESS", &why);
-    if (control->listeners[TCP] < 0)
-        return gw_fail(control->listeners[TCP], "%s", why.text);
+    if (control->listeners[GW_LISTENER_TCP] < 0)
+        return gw_fail(control->listeners[GW_LISTENER_TCP], "%s", why.text);
     gw_card_set_address(card, &address);
 
     union gw_address wildcard = {.storage = {.ss_family = address.any.sa_family}};
@@ -285,8 +303,8 @@ static int listen_for_peers(struct gw_control *control)
     if (!gw_drivers_have(comm->drivers, GW_DRIVER_SHM))
         return 0;
     address = gw_card_local_address(card);
-    control->listeners[LOCAL] = gw_address_listen_locally(&address);
-    return control->listeners[LOCAL] < 0 ? control->listeners[LOCAL] : 0;
+    control->listeners[GW_LISTENER_LOCAL] = gw_address_listen_locally(&address);
+    return control->listeners[GW_LISTENER_LOCAL] < 0 ? control->listeners[GW_LISTENER_LOCAL] : 0;
 }
 
 int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
@@ -299,11 +317,15 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
     control->comm = comm;
     control->meeting.comm = comm;
     control->hooks = hooks;
-    control->listeners[TCP] = control->listeners[LOCAL] = -1;
+    for (size_t i = 0; i < GW_LISTENERS; i++)
+        control->listeners[i] = -1;
     pthread_mutex_init(&control->lock, NULL);
     gw_list_init(&control->connections);
     gw_list_init(&control->pending);
     gw_list_init(&control->notices);
+    gw_list_init(&control->briefing);
+    gw_list_init(&control->lineages);
+    pthread_mutex_init(&control->shrinking_lock, NULL);
     gw_list_init(&control->mail);
     control->bell = gw_bell_open();
     if (control->bell < 0)
@@ -318,32 +340,49 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
     control->meeting.deadline =
         gw_now() + gw_nanoseconds(gw_config_number(comm->settings, "GW_CONNECT_TIMEOUT"));
     int error = gw_key_load(comm->settings, &control->meeting.key);
-    if (!error)
+    control->door_key = control->meeting.key;
+    if (!error && *gw_config_text(comm->settings, "GW_REJOIN"))
+        error = gw_rejoin_seek(control);
+    if (!error && gw_own_member(control)->incarnation == 0)
         error = gw_meeting_locate(&control->meeting, &control->address);
     return error ? error : listen_for_peers(control);
+}
+
+static int meet(struct gw_control *control)
+{
+    const gw_comm *comm = control->comm;
+    struct gw_meeting *meeting = &control->meeting;
+    int error = gw_meeting_hold(meeting);
+    if (error && *gw_config_text(comm->settings, "GW_REJOIN")) {
+        char cause[GW_ERROR_TEXT_MAX];
+        snprintf(cause, sizeof cause, "%s", gw_last_error());
+        return gw_fail(error, "there is no running job to rejoin, and no new one: %s", cause);
+    }
+    control->digest =
+        gw_key_derive(NULL, meeting->cards, (size_t)comm->size * sizeof *meeting->cards);
+    return error;
 }
 
 int gw_control_join(gw_comm *comm)
 {
     struct gw_control *control = comm->control;
     struct gw_meeting *meeting = &control->meeting;
-    int error = gw_meeting_hold(meeting);
+    bool rejoins = gw_own_member(control)->incarnation > 0;
+    int error = rejoins ? 0 : meet(control);
     if (error)
         return error;
     /* The cards have random ids, so from here on no other job has this key. */
-    meeting->key =
-        gw_key_derive(&meeting->key, meeting->cards, (size_t)comm->size * sizeof *meeting->cards);
-    uint64_t shortest = UINT32_MAX;
+    meeting->key = gw_key_derive(&meeting->key, &control->digest, sizeof control->digest);
     for (int rank = 0; rank < comm->size; rank++)
-        shortest = gw_min(shortest, meeting->cards[rank].peer_timeout_ms);
-    control->heartbeat_interval = gw_max(shortest / 4, 10) * GW_MILLISECOND;
+        gw_heartbeat_suit(control, &meeting->cards[rank]);
+    gw_doors_open(control);
 
     error = gw_thread_start(&control->thread, "gw-control", run, control);
     control->thread_started = !error;
     /* Each neighbour answers or is given up within GW_PEER_TIMEOUT. */
     while (!error && !atomic_load(&control->joined))
         gw_futex_wait(&control->joined, 0, GW_NEVER);
-    return error;
+    return error || !rejoins ? error : gw_check_not_evicted(comm);
 }
 
 void gw_control_leave(gw_comm *comm)
@@ -365,6 +404,10 @@ void gw_control_close(gw_comm *comm)
     gw_close_fd(control->bell);
     gw_parcels_free(&control->mail);
     gw_parcels_free(&control->notices);
+    gw_parcels_free(&control->briefing);
+    sodium_memzero(&control->door_key, sizeof control->door_key);
+    gw_lineages_free(control);
+    pthread_mutex_destroy(&control->shrinking_lock);
     pthread_mutex_destroy(&control->lock);
     sodium_memzero(&control->meeting.key, sizeof control->meeting.key);
     free(control->meeting.cards);

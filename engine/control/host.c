@@ -22,6 +22,8 @@ struct host {
     bool *present;
     int missing;
     unsigned wrong_keys;
+    int vanished; /* a guest whose connection has ended, or 0 */
+    uint64_t grace;
 };
 
 static void name_missing(const struct host *host, char text[GW_RECORD_PAYLOAD_MAX])
@@ -67,6 +69,8 @@ static bool admit(struct host *host, struct gw_connection *connection,
                sizeof(struct gw_card));
         host->present[connection->rank] = true;
         host->missing--;
+        if (host->vanished == connection->rank)
+            host->vanished = 0;
         return true;
     } else {
         return false;
@@ -76,7 +80,7 @@ static bool admit(struct host *host, struct gw_connection *connection,
     return false;
 }
 
-/* Returns whether the connection stays. A guest that fails cannot end the meeting. */
+/* Returns whether the connection stays. One that was never admitted cannot end the meeting. */
 static bool serve(struct host *host, struct gw_connection *connection)
 {
     int result;
@@ -96,6 +100,10 @@ static bool serve(struct host *host, struct gw_connection *connection)
     if (result == -EACCES && host->wrong_keys++ == 0)
         gw_log(GW_LOG_WARN, "a process came to the rendezvous with another key or job id; %s",
                GW_KEY_REMEDY);
+    if (result == -ECONNRESET && connection->rank > 0 && !host->vanished) {
+        host->vanished = connection->rank;
+        host->grace = gw_meeting_grace(host->meeting);
+    }
     return result == 0;
 }
 
@@ -124,8 +132,13 @@ static int collect(struct host *host)
     struct gw_watch watch = {0};
     int error = 0;
     while (!error && host->missing > 0 && gw_now() < meeting->deadline) {
-        gw_watch_wait(&watch, &host->connections, &host->listener, 1, meeting->deadline);
+        gw_watch_wait(&watch, &host->connections, &host->listener, 1,
+                      gw_min(meeting->deadline, host->vanished ? host->grace : GW_NEVER));
         serve_all(host, &watch);
+        if (host->vanished && gw_now() >= host->grace)
+            error = gw_fail(-ECONNRESET,
+                            "rank %d died while the ranks were meeting; see its own output",
+                            host->vanished);
         int accepted = gw_connection_accept(&host->connections, host->listener, &meeting->key,
                                             meeting->place.sign);
         if (accepted == -EMFILE || accepted == -ENFILE || accepted == -ENOMEM)
@@ -139,7 +152,7 @@ static int collect(struct host *host)
     return gw_fail(-ETIMEDOUT, "%s", text);
 }
 
-static void send_table(const struct gw_meeting *meeting, struct gw_connection *connection)
+void gw_meeting_send_table(const struct gw_meeting *meeting, struct gw_connection *connection)
 {
     size_t ranks = (size_t)meeting->comm->size;
     for (size_t first = 0; first < ranks; first += CARDS_PER_RECORD) {
@@ -204,7 +217,7 @@ int gw_meeting_host(struct gw_meeting *meeting)
         else if (error)
             reject(connection, error, gw_last_error());
         else
-            send_table(meeting, connection);
+            gw_meeting_send_table(meeting, connection);
     }
     /* The guests dial us next, and would take a long silence for death. */
     gw_connections_drain(&host.connections,

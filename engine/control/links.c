@@ -13,6 +13,7 @@ struct news {
     struct gw_parcel parcel;
     enum gw_presence presence;
     enum gw_driver_id driver;
+    uint32_t incarnation;
     struct gw_link_config link;
     const struct gw_control_hooks *hooks;
 };
@@ -62,6 +63,18 @@ void gw_lanes_lose(struct gw_control *control, int rank, enum gw_presence presen
                                         .presence = presence});
 }
 
+static void tell_return(struct gw_peer *earlier, struct news *news)
+{
+    gw_peer_return(earlier, news->incarnation);
+}
+
+void gw_lanes_return(struct gw_control *control, int rank)
+{
+    post_to_all(control, &(struct news){.tell = tell_return,
+                                        .parcel = {.rank = rank},
+                                        .incarnation = control->members[rank].incarnation});
+}
+
 static void tell_abort(struct gw_peer *self, struct news *news)
 {
     const struct gw_record *record = &news->parcel.record;
@@ -95,7 +108,10 @@ static void drop_link(struct gw_control *control, int rank, const char *why)
 {
     char reason[GW_RECORD_PAYLOAD_MAX];
     snprintf(reason, sizeof reason, "cannot be reached: %s", why);
-    control->members[rank].link_settled = true;
+    struct gw_member *member = &control->members[rank];
+    member->link_settled = true;
+    gw_roll_note(control->comm, rank, (struct gw_life){member->incarnation, GW_RANK_UNREACHABLE},
+                 reason);
     gw_lanes_lose(control, rank, GW_DEAD, reason);
 }
 

@@ -204,6 +204,32 @@ int gw_meeting_locate(struct gw_meeting *meeting, union gw_address *own)
     return 0;
 }
 
+int gw_meeting_locate_by(struct gw_meeting *meeting, int survivor, union gw_address *own)
+{
+    if (*setting(meeting, "GW_ADDRESS"))
+        return take_named_address(setting(meeting, "GW_ADDRESS"), own);
+    union gw_address card = gw_card_address(&meeting->cards[survivor]), routed;
+    union gw_address there = gw_meeting_address_of(meeting, survivor, &(union gw_address){0});
+    char text[GW_ADDRESS_TEXT_MAX];
+    int error = gw_address_towards(&there, &routed);
+    if (error)
+        return gw_fail(error, "there is no route to rank %d at %s (%s); set GW_ADDRESS", survivor,
+                       gw_address_text(&there, text), strerror(-error));
+    if (*setting(meeting, "GW_INTERFACE") && !gw_address_is_loopback(&card))
+        return gw_interface_choose(setting(meeting, "GW_INTERFACE"), &routed, own);
+    bool beside_rank_zero = gw_address_is_wildcard(&card) && gw_address_is_loopback(&there);
+    *own = beside_rank_zero ? gw_interface_wildcard(routed.any.sa_family) : routed;
+    return 0;
+}
+
+bool gw_meeting_host_name(const gw_config *settings, char host[GW_HOST_MAX])
+{
+    struct gw_place place = {0};
+    bool has_host = split(gw_config_text(settings, "GW_RENDEZVOUS"), &place);
+    memcpy(host, place.host, GW_HOST_MAX);
+    return has_host;
+}
+
 const char *gw_place_text(const struct gw_place *place, char text[GW_PLACE_TEXT_MAX])
 {
     char numeric[GW_ADDRESS_TEXT_MAX];

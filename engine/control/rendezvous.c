@@ -5,6 +5,8 @@
 #include "engine/control/key.h"
 #include "engine/core/config.h"
 
+#define GRACE (700 * GW_MILLISECOND)
+
 int gw_meeting_allgather(const struct gw_meeting *meeting, const void *mine, void *all,
                          size_t bytes)
 {
@@ -14,6 +16,12 @@ int gw_meeting_allgather(const struct gw_meeting *meeting, const void *mine, voi
         return 0;
     error = error < 0 && error > -4096 ? error : -EIO;
     return gw_fail(error, "the program's all-gather callback failed: %s", strerror(-error));
+}
+
+uint64_t gw_meeting_grace(const struct gw_meeting *meeting)
+{
+    const char *launcher = meeting->comm->settings->launcher;
+    return launcher && strcmp(launcher, "torchrun") == 0 ? GW_NEVER : gw_now() + GRACE;
 }
 
 static int gather_cards(struct gw_meeting *meeting)

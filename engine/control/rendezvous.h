@@ -35,6 +35,10 @@ struct gw_meeting {
  * address a peer reached that.
  */
 int gw_meeting_locate(struct gw_meeting *meeting, union gw_address *own);
+/* The same for a rank that rejoins, from the card of the survivor that briefed it. */
+int gw_meeting_locate_by(struct gw_meeting *meeting, int survivor, union gw_address *own);
+/* The host of GW_RENDEZVOUS. False if it has none. */
+bool gw_meeting_host_name(const gw_config *settings, char host[GW_HOST_MAX]);
 /* Fill in the other cards. */
 int gw_meeting_hold(struct gw_meeting *meeting);
 /* Where this rank dials another afterwards. */
@@ -44,6 +48,15 @@ union gw_address gw_meeting_address_of(const struct gw_meeting *meeting, int ran
 const char *gw_place_text(const struct gw_place *place, char text[GW_PLACE_TEXT_MAX]);
 int gw_meeting_allgather(const struct gw_meeting *meeting, const void *mine, void *all,
                          size_t bytes);
+
+struct gw_connection;
+void gw_meeting_send_table(const struct gw_meeting *meeting, struct gw_connection *connection);
+
+/*
+ * When the meeting fails for a rank that came and went just now. It gets a moment to come back, and
+ * under torchrun, which replaces every rank after a failure, all the time that there is.
+ */
+uint64_t gw_meeting_grace(const struct gw_meeting *meeting);
 
 /* The two sides of a meeting at GW_RENDEZVOUS: rank 0's, and that of every other. */
 int gw_meeting_host(struct gw_meeting *meeting);

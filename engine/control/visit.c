@@ -29,7 +29,8 @@ struct visit {
     struct door *entered; /* where our HELLO went */
     size_t cards_known;
     uint64_t next_look_up;
-    int trouble; /* why the last attempt at the first door failed */
+    uint64_t grace; /* GW_NEVER, unless rank 0 has hung up on us */
+    int trouble;    /* why the last attempt at the first door failed */
     bool met_stranger;
 };
 
@@ -122,12 +123,15 @@ static int listen_at(struct visit *visit, struct door *door)
         result = gw_connection_receive(connection);
         if (result >= 0 && !visit->entered && connection->session.stage != GW_AWAITING_CHALLENGE) {
             visit->entered = door;
+            visit->grace = GW_NEVER;
             hang_up_all_but(visit, door);
         }
         if (result == 0)
             return GO_ON;
         if (result < 0) {
             int verdict = judge_failure(visit, result);
+            if (result == -ECONNRESET && door == visit->entered)
+                visit->grace = gw_meeting_grace(visit->meeting);
             hang_up(visit, door, result);
             return verdict == TRY_AGAIN ? GO_ON : verdict;
         }
@@ -174,10 +178,14 @@ static int await_table(struct visit *visit, uint64_t deadline, bool may_knock)
     int result = GO_ON;
     do {
         uint64_t next = may_knock && !visit->entered ? knock_where_due(visit) : GW_NEVER;
-        gw_watch_wait(&watch, &visit->connections, NULL, 0, gw_min(next, deadline));
+        gw_watch_wait(&watch, &visit->connections, NULL, 0,
+                      gw_min(gw_min(next, visit->grace), deadline));
         for (size_t i = 0; result == GO_ON && i < visit->door_count; i++)
             if (visit->doors[i].connection)
                 result = listen_at(visit, &visit->doors[i]);
+        if (result == GO_ON && gw_now() >= visit->grace)
+            result = gw_fail(-ECONNRESET,
+                             "rank 0 died while the ranks were meeting; see its own output");
     } while (result == GO_ON && gw_now() < deadline && (may_knock || visit->entered));
     free(watch.fds);
     return result;
@@ -206,7 +214,7 @@ static void prepare(struct visit *visit)
 
 int gw_meeting_visit(struct gw_meeting *meeting)
 {
-    struct visit visit = {.meeting = meeting};
+    struct visit visit = {.meeting = meeting, .grace = GW_NEVER};
     prepare(&visit);
     int result = await_table(&visit, meeting->deadline, true);
     if (result == GO_ON && visit.entered) {

@@ -10,12 +10,14 @@
 #include "engine/core/list.h"
 #include "engine/core/system.h"
 
+struct gw_peer;
+
 /* What a lane asks of the control thread. None of these blocks. */
 struct gw_uplink {
-    void (*want_link)(gw_comm *comm, int rank);
-    void (*tell)(gw_comm *comm, int rank, unsigned lane, const struct gw_note *note);
+    void (*want_link)(const struct gw_peer *peer);
+    void (*tell)(const struct gw_peer *peer, const struct gw_note *note);
     /* The link failed here: the other lanes and the other end must give it up too. */
-    void (*sever)(gw_comm *comm, int rank, const char *reason);
+    void (*sever)(const struct gw_peer *peer, const char *reason);
 };
 
 struct gw_comm {
@@ -28,8 +30,11 @@ struct gw_comm {
     /* The communicator of the whole job, from gw_open. Lanes and peers know only its ranks. */
     gw_comm *world;
     uint32_t context; /* 0 for the world; also the channel of the collectives */
-    int *members;     /* their ranks in the world; NULL for the world itself */
-    int *places;      /* by rank in the world: the rank here, or -1 */
+    /* The context of the communicator that was first shrunk, and how often it has been since. */
+    uint32_t lineage, generation;
+    int *members;           /* their ranks in the world; NULL for the world itself */
+    int *places;            /* by rank in the world: the rank here, or -1 */
+    uint32_t *incarnations; /* likewise: the life that is the member; NULL for the world */
 
     struct gw_collectives *collectives;
     struct gw_list gossips; /* under gossips_lock */
@@ -38,7 +43,8 @@ struct gw_comm {
     /* The rest is the world's only. A job of one rank has no control. */
     atomic_uint open_groups; /* itself included */
     atomic_bool has_split;
-    _Atomic uint64_t spin; /* may drop once the ranks have met */
+    atomic_uint lone_shrinks; /* in a job of one */
+    _Atomic uint64_t spin;    /* may drop once the ranks have met */
     _Atomic uint64_t allocations;
     struct gw_placement *placement;
     gw_config *settings;
@@ -48,6 +54,7 @@ struct gw_comm {
     struct gw_devices devices;
     const struct gw_uplink *uplink;
     struct gw_control *control;
+    struct gw_roll *roll;
     struct gw_requests *requests;
 };
 

@@ -33,6 +33,8 @@ struct gw_service {
     bool (*advance)(struct gw_lane *lane);
     /* Nothing more will come: release every hold. Called again once the link is closed. */
     void (*peer_gone)(struct gw_peer *peer);
+    /* The rank has rejoined, after peer_gone for peer->earlier. May be NULL. */
+    void (*peer_back)(struct gw_peer *peer);
     /* It has closed one communicator, after so many collectives. Called as `deliver` is. */
     void (*peer_left)(struct gw_peer *peer, uint32_t context, uint32_t collectives);
     /* This rank is closing: send what must still go, and release every hold. */

@@ -8,6 +8,7 @@
 #include "engine/core/farewell.h"
 #include "engine/core/registry.h"
 #include "engine/core/reserve.h"
+#include "engine/core/roll.h"
 
 enum {
     /* Polls that collect what a peer sent before it went; other traffic could go on for ever. */
@@ -82,7 +83,7 @@ void gw_peer_want(struct gw_peer *peer)
     if (is_self(peer))
         gw_peer_connect(peer, GW_DRIVER_SELF, &(struct gw_link_config){0});
     else
-        peer->lane->comm->uplink->want_link(peer->lane->comm, peer->rank);
+        peer->lane->comm->uplink->want_link(peer);
 }
 
 /* ---- Sending ---- */
@@ -289,8 +290,7 @@ static void broken(void *peer, const char *reason)
 static void tell(void *context, const struct gw_note *note)
 {
     const struct gw_peer *peer = context;
-    gw_comm *comm = peer->lane->comm;
-    comm->uplink->tell(comm, peer->rank, peer->lane->index, note);
+    peer->lane->comm->uplink->tell(peer, note);
 }
 
 static struct gw_buffer *take_buffer(void *context)
@@ -340,16 +340,6 @@ void gw_peer_hear(struct gw_peer *peer, const struct gw_note *note)
     peer->lane->unflushed = true;
 }
 
-const struct gw_peer *gw_first_dead(const struct gw_lane *lane, const gw_comm *comm)
-{
-    GW_LIST_EACH (at, &lane->dead) {
-        const struct gw_peer *peer = GW_CONTAINER(at, struct gw_peer, in_dead);
-        if (gw_place_of(comm, peer->rank) >= 0)
-            return peer;
-    }
-    return NULL;
-}
-
 /* One death often makes others give up, and the user wants to hear of the first. */
 static void record_fate(struct gw_peer *peer, const char *reason)
 {
@@ -372,6 +362,10 @@ static void mark_gone(struct gw_peer *peer, enum gw_presence presence, const cha
     struct gw_lane *lane = peer->lane;
     if (presence <= peer->presence)
         return;
+    /* Before any call fails for it. The control thread may know more, and have said so. */
+    gw_rank_state state = presence == GW_LEFT ? GW_RANK_CLOSED : GW_RANK_UNREACHABLE;
+    if (!is_self(peer))
+        gw_roll_note(lane->comm, peer->rank, (struct gw_life){peer->incarnation, state}, reason);
     lane->departures++;
     peer->presence = presence;
     record_fate(peer, reason);
@@ -421,7 +415,7 @@ static void give_up(struct gw_peer *peer)
         char reason[GW_REASON_MAX + 32];
         snprintf(reason, sizeof reason, "cannot be reached: %s", peer->breakage.text);
         if (!is_self(peer))
-            comm->uplink->sever(comm, peer->rank, peer->breakage.text);
+            comm->uplink->sever(peer, peer->breakage.text);
         mark_gone(peer, GW_DEAD, reason);
     }
     disconnect(peer);

@@ -13,6 +13,8 @@ enum gw_presence {
 struct gw_peer {
     struct gw_lane *lane;
     int rank;
+    uint32_t incarnation;
+    struct gw_peer *earlier; /* the record of its last life, or NULL */
     enum gw_presence presence;
     /* Once gone: a sentence for the user that lasts as long as the lane, for any thread to read. */
     const char *fate;
@@ -44,6 +46,18 @@ static inline struct gw_peer *gw_peer_of(struct gw_lane *lane, int rank)
 {
     struct gw_peer *peer = atomic_load_explicit(&lane->peers[rank], memory_order_relaxed);
     return peer ? peer : gw_peer_make(lane, rank);
+}
+
+/* The record of that life, or of the last before it. */
+struct gw_peer *gw_peer_as_of(struct gw_peer *peer, uint32_t incarnation);
+
+/* As gw_peer_of, but the life that `comm` has. The world has the latest. */
+static inline struct gw_peer *gw_peer_in(struct gw_lane *lane, const gw_comm *comm, int rank)
+{
+    struct gw_peer *peer = gw_peer_of(lane, rank);
+    return peer && peer->earlier && comm->incarnations
+               ? gw_peer_as_of(peer, comm->incarnations[rank])
+               : peer;
 }
 
 /* Start connecting, if that has not happened. From then on we hear if the peer goes. */
@@ -89,6 +103,7 @@ bool gw_peer_reject(struct gw_peer *peer, const char *what);
 void gw_peer_connect(struct gw_peer *peer, enum gw_driver_id driver, struct gw_link_config *config);
 void gw_peer_hear(struct gw_peer *peer, const struct gw_note *note);
 void gw_peer_lose(struct gw_peer *peer, enum gw_presence presence, const char *reason);
+void gw_peer_return(struct gw_peer *earlier, uint32_t incarnation);
 
 /* Tell every linked peer that this rank closes. Completes `done` when they have all it sent. */
 void gw_peers_finish(struct gw_lane *lane, atomic_bool *done);

@@ -47,9 +47,11 @@ void gw_circle_survey(struct gw_circle *circle, const struct gw_lane *lane)
     circle->unreported = -1;
     for (int member = 0; member < circle->comm->size; member++) {
         int rank = gw_world_rank(circle->comm, member);
-        const struct gw_peer *peer = atomic_load_explicit(&lane->peers[rank], memory_order_relaxed);
+        struct gw_peer *peer = atomic_load_explicit(&lane->peers[rank], memory_order_relaxed);
         if (!peer || member == circle->comm->rank)
             continue;
+        if (circle->comm->incarnations)
+            peer = gw_peer_as_of(peer, circle->comm->incarnations[rank]);
         circle->gone_count += gw_circle_has_lost(circle, peer);
         if (peer->presence == GW_DEAD && !circle->ranks[rank].left &&
             !circle->ranks[rank].reported && circle->unreported < 0)

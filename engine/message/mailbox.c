@@ -10,9 +10,8 @@ static struct gw_correspondent *correspondent_at(struct gw_list *known)
     return GW_CONTAINER(known, struct gw_peer, in_known)->service_state[GW_SERVICE_MESSAGES];
 }
 
-struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int world_rank)
+static struct gw_correspondent *correspondent_with(struct gw_lane *lane, struct gw_peer *peer)
 {
-    struct gw_peer *peer = gw_peer_of(lane, world_rank);
     if (!peer)
         return NULL;
     struct gw_correspondent *with = peer->service_state[GW_SERVICE_MESSAGES];
@@ -29,6 +28,20 @@ struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int world_ran
     with->budget = GW_BUDGET_BYTES;
     peer->service_state[GW_SERVICE_MESSAGES] = with;
     return with;
+}
+
+struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int world_rank)
+{
+    return correspondent_with(lane, gw_peer_of(lane, world_rank));
+}
+
+struct gw_correspondent *gw_correspondent_for(const struct gw_request *request)
+{
+    struct gw_peer *peer = gw_peer_in(request->lane, request->comm, request->world_rank);
+    /* This lane may have heard of a restart before the first did. */
+    if (peer && request->whole)
+        peer = gw_peer_as_of(peer, request->whole->with->peer->incarnation);
+    return correspondent_with(request->lane, peer);
 }
 
 struct gw_request *gw_request_with_id(struct gw_list *list, uint32_t id)
@@ -110,6 +123,20 @@ static void peer_gone(struct gw_peer *peer)
     gw_receive_peer_gone(with);
 }
 
+static void peer_back(struct gw_peer *peer)
+{
+    struct gw_circle *world = gw_circle_find(gw_mailbox_of(peer->lane), 0);
+    struct gw_correspondent *earlier = peer->earlier->service_state[GW_SERVICE_MESSAGES];
+    if (!world)
+        return;
+    world->ranks[peer->rank].left = world->ranks[peer->rank].reported = false;
+    world->watched_after = 0;
+    if (earlier)
+        GW_LIST_EACH (at, &earlier->letters)
+            if (GW_CONTAINER(at, struct gw_letter, in_sender)->circle == world)
+                gw_letter_free(GW_CONTAINER(at, struct gw_letter, in_sender));
+}
+
 static void peer_left(struct gw_peer *peer, uint32_t context, uint32_t collectives)
 {
     (void)collectives;
@@ -162,6 +189,7 @@ const struct gw_service gw_message_service = {
     .deliver = deliver,
     .advance = advance,
     .peer_gone = peer_gone,
+    .peer_back = peer_back,
     .peer_left = peer_left,
     .finish = finish,
     .close = close_mailbox,

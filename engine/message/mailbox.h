@@ -178,6 +178,8 @@ struct gw_request *gw_request_next_of(const gw_comm *owner, struct gw_request *p
 
 /* mailbox.c */
 struct gw_correspondent *gw_correspondent_of(struct gw_lane *lane, int world_rank);
+/* The life of the request's peer that its communicator has. */
+struct gw_correspondent *gw_correspondent_for(const struct gw_request *request);
 struct gw_request *gw_request_with_id(struct gw_list *list, uint32_t id);
 void gw_request_moved(struct gw_request *request, size_t bytes);
 void gw_request_finish(struct gw_request *request, int error);

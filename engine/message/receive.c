@@ -137,7 +137,7 @@ static bool report_a_death(struct gw_request *request)
     gw_circle_survey(request->circle, request->lane);
     if (request->circle->unreported < 0)
         return false;
-    lose(request, gw_peer_of(request->lane, request->circle->unreported));
+    lose(request, gw_peer_in(request->lane, request->comm, request->circle->unreported));
     return true;
 }
 
@@ -153,8 +153,7 @@ static void wait_for_match(struct gw_request *request)
 static void seek(struct gw_request *request)
 {
     struct gw_correspondent *from = NULL;
-    if (request->world_rank != GW_ANY_PEER &&
-        !(from = gw_correspondent_of(request->lane, request->world_rank))) {
+    if (request->world_rank != GW_ANY_PEER && !(from = gw_correspondent_for(request))) {
         gw_request_finish(request, -ENOMEM);
         return;
     }
@@ -330,7 +329,7 @@ static void watch_next_member(struct gw_circle *circle, struct gw_lane *lane)
     const gw_comm *comm = circle->comm;
     for (int step = 1; step < comm->size; step++) {
         struct gw_peer *peer =
-            gw_peer_of(lane, gw_world_rank(comm, (comm->rank + step) % comm->size));
+            gw_peer_in(lane, comm, gw_world_rank(comm, (comm->rank + step) % comm->size));
         if (peer && !gw_circle_has_lost(circle, peer)) {
             gw_peer_want(peer);
             break;

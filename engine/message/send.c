@@ -200,7 +200,7 @@ bool gw_send_advance(struct gw_correspondent *to)
 void gw_send_start(struct gw_lane *lane, struct gw_task *task)
 {
     struct gw_request *request = GW_CONTAINER(task, struct gw_request, task);
-    struct gw_correspondent *to = gw_correspondent_of(lane, request->world_rank);
+    struct gw_correspondent *to = gw_correspondent_for(request);
     request->circle = gw_circle_find(gw_mailbox_of(lane), request->comm->context);
     request->with = to;
     if (!to) {

@@ -30,10 +30,12 @@ extern const struct test_case gossip_state_cases[];
 extern const struct test_case group_cases[];
 extern const struct test_case guest_cases[];
 extern const struct test_case lifecycle_cases[];
+extern const struct test_case member_cases[];
 extern const struct test_case memory_cases[];
 extern const struct test_case message_cases[];
 extern const struct test_case pressure_cases[];
 extern const struct test_case request_cases[];
 extern const struct test_case scatter_cases[];
+extern const struct test_case shrink_cases[];
 
 #endif

@@ -20,11 +20,13 @@ conformance = executable(
     'guest.c',
     'lifecycle.c',
     'main.c',
+    'members.c',
     'memory.c',
     'messages.c',
     'pressure.c',
     'requests.c',
     'scatter.c',
+    'shrink.c',
   ),
   c_args: [
     '-DGRADWIRE_COMMAND="@0@"'.format(meson.project_build_root() / 'gradwire'),
@@ -55,6 +57,9 @@ conformance_runs = {
     'args': ['--mode=threads', few_ranks, brisk_pace],
     'env': ['GW_LANES=2'],
     'suites': ['tsan'],
+  },
+  'members': {
+    'args': ['--patience=2', 'members_*', 'rejoin*', 'frozen_ranks_*', 'shrink_*'],
   },
   'shm-poller': {'args': [few_ranks, brisk_pace], 'env': ['GW_PROGRESS=threads']},
   'udp': {'args': ['--driver=udp', few_ranks, brisk_pace]},

@@ -18,7 +18,8 @@ enum verdict {
     VERDICT_NONE,
     VERDICT_PASSED,
     VERDICT_SKIPPED,
-    VERDICT_DOOMED, /* it is about to be killed, as the case intends */
+    VERDICT_DOOMED,  /* it is about to be killed, as the case intends */
+    VERDICT_RESTART, /* the same, and then it runs the case again */
 };
 
 struct board_seat {

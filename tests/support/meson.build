@@ -8,6 +8,7 @@ test_support_lib = static_library(
     'coding.c',
     'consensus.c',
     'job.c',
+    'membership.c',
     'numbers.c',
     'rank.c',
     'reduction.c',

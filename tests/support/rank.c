@@ -62,12 +62,22 @@ void rank_agree(struct rank *r, uint64_t value, const char *place)
     rank_meet(r);
 }
 
-void rank_die(struct rank *r)
+static _Noreturn void be_killed(struct rank *r, enum verdict verdict)
 {
-    atomic_store(&r->board->seats[r->id].verdict, VERDICT_DOOMED);
+    atomic_store(&r->board->seats[r->id].verdict, verdict);
     kill(getpid(), SIGKILL);
     for (;;)
         pause();
+}
+
+void rank_die(struct rank *r)
+{
+    be_killed(r, VERDICT_DOOMED);
+}
+
+void rank_restart(struct rank *r)
+{
+    be_killed(r, VERDICT_RESTART);
 }
 
 void rank_skip(struct rank *r, const char *why)
@@ -204,7 +214,7 @@ static void run_case(struct rank *r)
     struct board_seat *seat = &r->board->seats[r->id];
     check_adopt(r->id, seat);
     atomic_store(&seat->pid, getpid());
-    if (!(r->test->flags & OPENS_ITSELF))
+    if (!(r->test->flags & OPENS_ITSELF) && r->life == 0)
         rank_open(r);
     r->test->run(r);
     if (r->comm)
@@ -221,7 +231,7 @@ static int supervise(pid_t child, struct board_seat *seat)
     CHECK(waitpid(child, &status, 0) == child);
     if (WIFEXITED(status))
         return WEXITSTATUS(status);
-    CHECK_THAT(WTERMSIG(status) == SIGKILL && atomic_load(&seat->verdict) == VERDICT_DOOMED,
+    CHECK_THAT(WTERMSIG(status) == SIGKILL && atomic_load(&seat->verdict) >= VERDICT_DOOMED,
                "ended by SIG%s after %s", sigabbrev_np(WTERMSIG(status)), board_step(seat));
     return 0;
 }
@@ -238,12 +248,17 @@ int rank_run_process(const struct test_case *test, const char *folder)
     rank.driver = driver ? driver : rank.driver;
     check_adopt(rank.id, NULL);
     limit_lifetime(board);
-    if (test->flags & SIGNALLED) {
+    for (struct board_seat *seat = &board->seats[rank.id]; test->flags & SIGNALLED; rank.life++) {
         pid_t child = fork();
         CHECK(child >= 0);
-        if (child > 0)
-            return supervise(child, &board->seats[rank.id]);
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (child == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            break;
+        }
+        int status = supervise(child, seat), restart = VERDICT_RESTART;
+        if (!atomic_compare_exchange_strong(&seat->verdict, &restart, VERDICT_NONE))
+            return status;
+        EQUAL(setenv("GW_REJOIN", "auto", 1), 0);
     }
     run_case(&rank);
     return 0;

@@ -19,6 +19,7 @@ struct rank {
     int previous;
     gw_comm *comm; /* open unless the case OPENS_ITSELF; closed afterwards unless NULL */
     int variant;
+    int life;           /* how often rank_restart() has ended this rank */
     const char *driver; /* GW_DRIVER, which may allow several */
     const char *folder; /* shared by the ranks, and removed after the job */
     const char *edges;  /* the path of the case's graph */
@@ -59,6 +60,8 @@ void rank_agree(struct rank *r, uint64_t value, const char *place);
 
 /* Be killed by SIGKILL. Only in a SIGNALLED case. */
 _Noreturn void rank_die(struct rank *r);
+/* The same, and then run the case again in a new process, in which rank_open() rejoins. */
+_Noreturn void rank_restart(struct rank *r);
 /* Report the case as skipped once it returns. */
 void rank_skip(struct rank *r, const char *why);
 

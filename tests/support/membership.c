@@ -1,0 +1,40 @@
+#include "tests/support/membership.h"
+
+#include <glob.h>
+#include <string.h>
+
+gw_member_status member_await(struct rank *r, int rank, uint32_t incarnation, gw_rank_state state)
+{
+    for (uint64_t epoch = gw_members_epoch(r->comm);;) {
+        gw_member_status status;
+        EQUAL(gw_member(r->comm, rank, &status), 0);
+        if (status.incarnation > incarnation ||
+            (status.incarnation == incarnation && status.state >= state))
+            return status;
+        EQUAL(gw_members_next(r->comm, &epoch, GW_DEFAULT_TIMEOUT, &status), 0);
+    }
+}
+
+static bool is_stopped(const char *stat_path)
+{
+    char line[256] = "";
+    FILE *file = fopen(stat_path, "r");
+    if (!file)
+        return false;
+    bool stopped = fgets(line, sizeof line, file) && strstr(line, ") T ");
+    fclose(file);
+    return stopped;
+}
+
+void await_stopped(struct rank *r, int rank)
+{
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/stat",
+             atomic_load(&r->board->seats[rank].pid));
+    glob_t threads;
+    EQUAL(glob(pattern, 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++)
+        while (!is_stopped(threads.gl_pathv[i]))
+            sleep_seconds(0.002);
+    globfree(&threads);
+}
