@@ -25,11 +25,13 @@ cli_sources = files(
   'launch/spawn.c',
   'main.c',
   'run.c',
-  'train.c',
-  'train_json.c',
-  'train_options.c',
-  'train_progress.c',
-  'train_text.c',
+  'train/exchange.c',
+  'train/help.c',
+  'train/json.c',
+  'train/options.c',
+  'train/progress.c',
+  'train/text.c',
+  'train/train.c',
   'usage.c',
 )
 cli_deps = [

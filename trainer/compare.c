@@ -1,5 +1,6 @@
 /* Under a launcher each rank has its own files and flags. A difference would hang or mislead. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "trainer/job.h"
@@ -11,10 +12,36 @@ static void add_samples(struct facts *facts, const char *name, const struct samp
 }
 
 /* A graph's file may lie elsewhere on each host. The library compares what is in it. */
-static void add_graph(struct facts *facts, const char *graph)
+static const char *graph_without_path(const char *graph)
 {
-    if (graph)
-        facts_add(facts, "graph", "%s", strncmp(graph, "file:", 5) == 0 ? "from a file" : graph);
+    static const char *const kinds[] = {"file:", "directed:", "adjacency:"};
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++)
+        if (strncmp(graph, kinds[i], strlen(kinds[i])) == 0)
+            return "from a file";
+    return graph;
+}
+
+static void add_neighbours(struct facts *facts, const struct exchange *exchange)
+{
+    facts_add(facts, "graph", "%s", graph_without_path(exchange->graph));
+    if (strcmp(exchange->method, "auto") != 0)
+        facts_add(facts, "method", "%s", exchange->method);
+    if (exchange->consensus_step > 0)
+        facts_add_real(facts, "consensus step", exchange->consensus_step);
+    if (exchange->push_sum)
+        facts_add(facts, "push-sum", "on");
+    if (exchange->overlap)
+        facts_add(facts, "overlap", "%d", exchange->overlap);
+}
+
+static void add_codecs(struct facts *facts, const struct layers *layers)
+{
+    for (size_t i = 0; i < layers->count; i++) {
+        char name[sizeof facts->items->name] = "codec";
+        if (layers->count > 1)
+            snprintf(name, sizeof name, "codec of %s", layers->items[i].name);
+        facts_add(facts, name, "%s", layers->items[i].codec);
+    }
 }
 
 /* Checkpoints hold these names and values, so they have to stay as they are. */
@@ -35,9 +62,11 @@ void job_gather_facts(struct job *job)
     facts_add_real(facts, "momentum", settings->momentum);
     facts_add_real(facts, "weight decay", settings->weight_decay);
     facts_add(facts, "algorithm", "%s", settings->algorithm->name);
-    add_graph(facts, settings->graph);
-    if (settings->codec)
-        facts_add(facts, "codec", "%s", settings->codec);
+    if (settings->algorithm->has_neighbours)
+        add_neighbours(facts, &settings->exchange);
+    add_codecs(facts, &job->learner.layers);
+    if (settings->exchange.local_steps > 1)
+        facts_add(facts, "number of local steps", "%" PRIu64, settings->exchange.local_steps);
 }
 
 int job_compare_with_first_rank(struct job *job)

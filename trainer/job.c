@@ -51,8 +51,9 @@ static int make_model(struct job *job)
 static int make_learner(struct job *job)
 {
     const struct train_settings *settings = job->settings;
+    const struct exchange *exchange = &settings->exchange;
     job->learner =
-        (struct learner){.comm = job->comm, .graph = settings->graph, .codec = settings->codec};
+        (struct learner){.comm = job->comm, .exchange = exchange, .seed = settings->seed};
     struct sgd *sgd = &job->learner.sgd;
     sgd->count = job->model->parameters;
     sgd->momentum = (float)settings->momentum;
@@ -67,7 +68,9 @@ static int make_learner(struct job *job)
 
     struct random random = random_stream(settings->seed, RANDOM_WEIGHTS, 0);
     job->model->initialise(job->model, sgd->parameters, &random);
-    return 0;
+    job->plan.layers = &job->learner.layers;
+    return layers_make(&job->learner.layers, job->model, exchange->codec, &exchange->layer_rules,
+                       job->failure);
 }
 
 static int make_batches(struct job *job)
@@ -115,16 +118,20 @@ static int prepare(struct job *job)
 int job_agree(struct job *job, int result)
 {
     int32_t ranks = gw_size(job->comm);
-    int32_t first = result < 0 ? gw_rank(job->comm) : ranks;
-    int32_t failures = result < 0;
+    /* -EPROTO may only echo another rank's failure, so any other goes before it. */
+    int32_t none = 2 * ranks;
+    int32_t place = result < 0 ? gw_rank(job->comm) + (result == -EPROTO ? ranks : 0) : none;
+    int32_t first = place;
     struct {
         int32_t result;
         struct failure failure;
     } news = {result, *job->failure};
 
     int status = gw_allreduce(job->comm, &first, &first, 1, GW_I32, GW_MIN);
-    if (status == 0 && first == ranks)
+    if (status == 0 && first == none)
         return 0;
+    int32_t failures = place / ranks == first / ranks;
+    first %= ranks;
     if (status == 0)
         status = gw_allreduce(job->comm, &failures, &failures, 1, GW_I32, GW_SUM);
     if (status == 0)
@@ -151,21 +158,20 @@ void job_note(const struct job *job, const char *format, ...)
 
 int job_open(struct job *job)
 {
-    int (*open_algorithm)(struct learner *) = job->settings->algorithm->open;
     int result = job_agree(job, prepare(job));
     if (result == 0)
         result = job_agree(job, job_compare_with_first_rank(job));
     if (result == 0)
         result = outputs_check(job);
-    if (result == 0 && open_algorithm)
-        result = job_agree(job, failure_from_library(job->failure, open_algorithm(&job->learner)));
+    if (result == 0)
+        result = job_agree(job, job->settings->algorithm->open(&job->learner, job->failure));
     return result < 0 ? result : checkpoints_open(job);
 }
 
 void job_close(struct job *job)
 {
     checkpoints_close(job);
-    gw_gossip_close(job->learner.gossip);
+    job->settings->algorithm->close(&job->learner);
     gw_free(job->comm, job->learner.sgd.parameters);
     gw_free(job->comm, job->learner.sgd.gradient);
     free(job->learner.sgd.velocity);

@@ -27,6 +27,7 @@ trainer_lib = static_library(
   'failure.c',
   'gossip.c',
   'job.c',
+  'layers.c',
   'measure.c',
   'sgd.c',
   'trainer.c',

@@ -52,10 +52,18 @@ static int check_neighbours(struct job *job)
 /* A rank that has diverged stops computing, but serves the others until the epoch ends. */
 static int take_step(struct job *job)
 {
+    const struct algorithm *algorithm = job->settings->algorithm;
+    struct step step = {.number = job->steps + 1};
+    step.ends_run = step.number == job->plan.steps;
+    step.ends_epoch = step.ends_run || step.number % job->plan.steps_per_epoch == 0;
+    int result = algorithm->begin_step ? algorithm->begin_step(&job->learner, step) : 0;
+    if (result < 0)
+        return failure_from_library(job->failure, result);
+
     double loss = job->diverged_at ? NAN : compute_gradient(job);
     job->learner.sgd.learning_rate =
         (float)(job->settings->learning_rate * sgd_schedule(job->steps, job->plan.steps));
-    int result = job->settings->algorithm->step(&job->learner);
+    result = algorithm->end_step(&job->learner, step);
     if (result < 0 && result != -EDOM)
         return failure_from_library(job->failure, result);
 

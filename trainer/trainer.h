@@ -17,7 +17,7 @@ struct train_settings {
     const struct model_kind *model;
     struct hidden_layers hidden;
     const struct algorithm *algorithm;
-    const char *graph, *codec; /* NULL for an algorithm without neighbours */
+    struct exchange exchange;
     uint64_t epochs;
     uint64_t batch; /* per rank */
     uint64_t seed;
@@ -34,6 +34,7 @@ struct train_plan {
     int ranks;
     const char *layout;
     size_t parameters;
+    const struct layers *layers;
     const char *data_origin;
     size_t training_samples, test_samples, classes;
     struct share_range shares; /* of the training samples */

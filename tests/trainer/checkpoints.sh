@@ -69,6 +69,16 @@ another_run_is_left_alone() {
     untouched "is from another run" "${again[@]}"
 }
 
+a_graph_file_may_move_but_not_change() {
+    local job=(train -n 3 --json "${small[@]}" --checkpoint "$folder" --resume)
+    rm -rf "$folder"
+    printf '0 1\n1 2\n' | tee "$scratch/path" >"$scratch/moved"
+    printf '0 1\n0 2\n' >"$scratch/star"
+    refused 0 afresh "${job[@]}" --graph "file:$scratch/path"
+    refused 0 "resuming after step 12" "${job[@]}" --graph "file:$scratch/moved"
+    untouched "cannot go on from the checkpoint $folder/step-" "${job[@]}" --graph "file:$scratch/star"
+}
+
 damage_is_refused_by_name() {
     restore_folder
     truncate -s -1 "$newest"
@@ -145,6 +155,21 @@ a_live_run_keeps_its_folder() {
     return $status
 }
 
-run_checks the_last_two_are_kept another_run_is_left_alone damage_is_refused_by_name \
+# opens NAME HASH OPTION...: these files stay as `gradwire train OPTION...` once wrote them.
+opens() {
+    rm -rf "$folder"
+    cp -r "$(dirname "$0")/version-1/$1" "$folder"
+    train run --hidden 1 --train-samples 8 --test-samples 4 --batch 2 --steps 2 "${@:3}" \
+        --checkpoint "$folder" --resume
+    expect run "first.resumed_steps == 2 and last.parameter_hash == \"$2\""
+}
+
+version_1_still_opens() {
+    opens gossip 6181b90e6b8069db76a8386541f148e7 -n 2 --codec topk:0.1
+    opens allreduce f465ec6f1b049aee3348ec0239404db8 --algorithm allreduce --codec sign
+}
+
+run_checks the_last_two_are_kept another_run_is_left_alone \
+    a_graph_file_may_move_but_not_change damage_is_refused_by_name \
     a_right_checksum_is_not_enough each_host_may_have_its_own_folder a_bad_disk_loses_nothing \
-    a_live_run_keeps_its_folder
+    a_live_run_keeps_its_folder version_1_still_opens

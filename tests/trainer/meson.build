@@ -49,7 +49,7 @@ faulty_command = executable(
   dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
 )
 
-foreach name : ['checkpoints', 'outputs', 'resume']
+foreach name : ['checkpoints', 'exchange', 'outputs', 'resume']
   test(
     'trainer-' + name,
     find_program(name + '.sh'),

@@ -9,7 +9,7 @@ RANDOM=${SEED:-1}
 folder=$scratch/folder
 
 # Three epochs of 13 steps, whose batches straddle the passes over the data.
-small=(-n 3 --hidden 4 --train-samples 150 --test-samples 30 --batch 4 --epochs 3)
+small=(-n 4 --hidden 4 --train-samples 202 --test-samples 30 --batch 4 --epochs 3)
 
 empty_folder() {
     rm -rf "$folder"
@@ -49,19 +49,23 @@ a_save_is_durable_before_the_old_one_goes() {
 stages=('write 1:0' 'write 18:(13|26)' 'fsync 5:26' 'rename 3:26' 'fsync 6:(26|39)' 'unlink 2:39')
 
 a_kill_in_each_stage_of_saving_loses_nothing() {
-    local stage options=("${small[@]}" --codec int8)
+    local stage options=("${small[@]}" --codec sign)
     train whole "${options[@]}"
     for stage in "${stages[@]}"; do
         empty_folder
-        killed "$((RANDOM % 3)) ${stage%:*}" "${options[@]}"
+        killed "$((RANDOM % 4)) ${stage%:*}" "${options[@]}"
         ends_alike "${options[@]}"
         expect run "first.resumed_steps | tostring | test(\"^${stage#*:}$\")"
     done
 }
 
 variants=(
-    '--codec none'
-    '--algorithm allreduce'
+    '--codec topk:0.1 --overlap'
+    '--graph dynamic:2 --codec qsgd:4 --method feedback --local-steps 3'
+    '--graph epidemic:1 --push-sum --overlap 2'
+    '--codec randk:0.2 --layer-codec fc2=sign --uncompressed-below 10 --overlap 3 --local-steps 2'
+    '--codec topk:0.2 --method partial'
+    '--algorithm allreduce --codec randk:0.3+qsgd:4 --layer-codec fc2=topk:0.2 --local-steps 4'
 )
 
 # The run `whole` takes no checkpoints, and each start of the other has an interval of its own.
@@ -73,7 +77,7 @@ every_kind_of_state_is_kept() {
         for ((kill = 0; kill < kills; kill++)); do
             echo "  $variant"
             empty_folder
-            killed "$((RANDOM % 3)) step $((20 + RANDOM % 19))" "${options[@]}" \
+            killed "$((RANDOM % 4)) step $((20 + RANDOM % 19))" "${options[@]}" \
                 --checkpoint-every $((1 + RANDOM % 6))
             ends_alike "${options[@]}" --checkpoint-every $((1 + RANDOM % 20))
             expect run 'first.resumed_steps | . > 0 and . < 39'
@@ -83,7 +87,7 @@ every_kind_of_state_is_kept() {
 
 # It saves after every step, so most of these kills land in a save.
 kill_9_of_the_whole_job_loses_nothing() {
-    local job kill options=("${small[@]}" --epochs $((6 * kills)) --codec int8)
+    local job kill options=("${small[@]}" --epochs $((6 * kills)) --codec sign)
     train whole "${options[@]}"
     empty_folder
     for ((kill = 0; kill < 3 * kills; kill++)); do

@@ -88,7 +88,7 @@ void checkpoints_close(struct job *job)
 
 bool checkpoint_due(const struct job *job)
 {
-    if (!job->settings->checkpoint)
+    if (!job->settings->checkpoint || job->learner.in_flight > 0)
         return false;
     return job->steps == job->plan.steps ||
            job->steps / interval(job) > job->checkpoints.newest / interval(job);

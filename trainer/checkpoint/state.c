@@ -41,7 +41,8 @@ static void lay_out(const struct job *job, uint64_t step, struct section section
     sections[SECTION_VELOCITY] = (struct section){learner->sgd.velocity, vector};
     sections[SECTION_ORDER] =
         (struct section){job->order, job->data.training.count * sizeof *job->order};
-    sections[SECTION_ALGORITHM] = (struct section){NULL, 0};
+    sections[SECTION_ALGORITHM] =
+        (struct section){NULL, job->settings->algorithm->state_bytes(learner)};
 }
 
 uint64_t state_file_bytes(const struct job *job)
@@ -76,7 +77,8 @@ int state_capture(const struct job *job, struct checkpoint *checkpoint)
         .communicating = job->learner.communicating,
     };
     snprintf(captured->counters.kernels, sizeof captured->counters.kernels, "%s", blas_kernels());
-    return 0;
+    int result = job->settings->algorithm->save(&job->learner, captured->algorithm);
+    return failure_from_library(job->failure, result);
 }
 
 static int check_settings(const struct job *job, struct section section, const char *path)
@@ -144,9 +146,23 @@ static void copy_out(void *to, struct section section)
     memcpy(to, section.data, section.bytes);
 }
 
+static int restore_algorithm(struct job *job, struct section section, const char *path)
+{
+    struct failure cause = {""};
+    int result =
+        job->settings->algorithm->restore(&job->learner, section.data, section.bytes, &cause);
+    if (result < 0)
+        return FAIL(job->failure, result, "cannot go on from the checkpoint %s: %s", path,
+                    cause.text);
+    return 0;
+}
+
 int state_restore(struct job *job, const struct checkpoint *checkpoint, const char *path)
 {
     const struct section *sections = checkpoint->sections;
+    int result = job_agree(job, restore_algorithm(job, sections[SECTION_ALGORITHM], path));
+    if (result < 0)
+        return result;
     copy_out(job->history, sections[SECTION_HISTORY]);
     copy_out(job->learner.sgd.parameters, sections[SECTION_PARAMETERS]);
     copy_out(job->learner.sgd.velocity, sections[SECTION_VELOCITY]);

@@ -55,7 +55,8 @@ static void write_title(FILE *page, const struct job *job)
     const struct train_settings *settings = job->settings;
     fprintf(page, "%s on %d rank%s: %s", settings->model->name, job->plan.ranks,
             job->plan.ranks == 1 ? "" : "s", settings->algorithm->name);
-    const char *const parts[][2] = {{"graph", settings->graph}, {"codec", settings->codec}};
+    const char *const parts[][2] = {{"graph", settings->exchange.graph},
+                                    {"codec", settings->exchange.codec}};
     for (size_t i = 0; i < sizeof parts / sizeof parts[0]; i++) {
         if (!parts[i][1])
             continue;

@@ -10,7 +10,7 @@ struct train_options {
     struct train_settings settings; /* its strings point into argv */
     bool json;
     bool help;
-    bool graph_or_codec_unused;
+    bool neighbour_flags_unused;
 };
 
 /* A false result has been explained on standard error. */

@@ -1,9 +1,40 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "cli/train_format.h"
+#include "cli/train/format.h"
 #include "trainer/model/blas.h"
 #include "trainer/size_text.h"
+
+static void print_codec(const struct layer *layer)
+{
+    printf("codec %s", layer->codec);
+    if (layer->consensus_step > 0)
+        printf(" with consensus step %.3g", layer->consensus_step);
+}
+
+static void print_exchange(const struct exchange *exchange, const struct layers *layers)
+{
+    if (exchange->graph)
+        printf(", graph %s", exchange->graph);
+    if (exchange->codec && layers->count == 1) {
+        fputs(", ", stdout);
+        print_codec(layers->items);
+    }
+    if (exchange->method && strcmp(exchange->method, "auto") != 0)
+        printf(", method %s", exchange->method);
+    if (exchange->push_sum)
+        fputs(", push-sum", stdout);
+    if (exchange->overlap)
+        printf(", overlap %d", exchange->overlap);
+    if (exchange->local_steps > 1)
+        printf(", a round every %" PRIu64 " steps", exchange->local_steps);
+    for (size_t i = 0; i < layers->count && layers->count > 1; i++) {
+        const struct layer *layer = &layers->items[i];
+        printf("\n%-10s %-12s %9zu parameters, ", i ? "" : "layers", layer->name, layer->count);
+        print_codec(layer);
+    }
+}
 
 static void print_start(const struct train_settings *settings, const struct train_plan *plan)
 {
@@ -17,8 +48,7 @@ static void print_start(const struct train_settings *settings, const struct trai
     puts(" training samples per rank");
     printf("algorithm  %s on %d rank%s", settings->algorithm->name, plan->ranks,
            plan->ranks == 1 ? "" : "s");
-    if (settings->graph)
-        printf(", graph %s, codec %s", settings->graph, settings->codec);
+    print_exchange(&settings->exchange, plan->layers);
     printf("\nsteps      %" PRIu64 ", batch %zu per rank, learning rate %g, momentum %g\n\n",
            plan->steps, plan->batch, settings->learning_rate, settings->momentum);
     puts("epoch  train loss  test loss  accuracy  distance  wire bytes  communicating  seconds");

@@ -1,49 +1,18 @@
-#include "cli/train_options.h"
+#include "cli/train/options.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/launch/options.h"
+#include "cli/train/exchange.h"
 #include "cli/usage.h"
 #include "trainer/data/dataset.h"
 
 #define COMMAND "train"
-
-static const char help[] =
-    "Usage: gradwire train [-n N] [OPTION...]\n\n"
-    "Train a classifier on N ranks of this host, or without -n as a rank of a launcher's job.\n\n"
-    "  -n, --ranks N          Start N ranks\n"
-    "      --driver NAME      Set GW_DRIVER. Without GW_DPDK_PORT, dpdk gets a virtual network\n"
-    "      --data PATH        A folder of IDX, CIFAR-10 or CSV files, or one CSV file\n"
-    "                         (default " DATA_DEFAULT_FOLDER ")\n"
-    "      --label-column C   The name of a CSV file's labels, or their column's number from 1\n"
-    "      --partition P      Which rank gets a sample: iid (default), by-label or dirichlet:A\n"
-    "      --model NAME       mlp (default), softmax or cnn\n"
-    "      --hidden W,W,...   The widths of the hidden layers (default 256,128,100; for cnn 128)\n"
-    "      --algorithm NAME   gossip (default) or allreduce\n"
-    "      --graph GRAPH      For gossip: ring (default), full or file:PATH\n"
-    "      --codec CODEC      For gossip: none (default), bf16, fp16 or int8\n"
-    "      --epochs E         Passes over the training data (default 10; for cnn 6)\n"
-    "      --batch B          Samples per step on each rank (default 64)\n"
-    "      --learning-rate R  The schedule's peak (default 0.05 for mlp, 0.02 for softmax and\n"
-    "                         0.1 for cnn, and less in proportion for a batch below 64)\n"
-    "      --momentum M       From 0 to below 1 (default 0.9)\n"
-    "      --weight-decay D   From 0 to below 1 (default 0.0005)\n"
-    "      --seed S           For the first weights and the order of samples (default 1)\n"
-    "      --steps N          Take N steps at most\n"
-    "      --train-samples N  Use only the first N training samples\n"
-    "      --test-samples N   Use only the first N test samples\n"
-    "      --checkpoint DIR   Save the run in DIR after every epoch\n"
-    "      --checkpoint-every N  Save it every N steps instead\n"
-    "      --resume           Go on from the checkpoint in DIR, or start afresh if there is none\n"
-    "      --save FILE        Write the final model as safetensors\n"
-    "      --report FILE      Write an HTML page with charts of the run\n"
-    "      --json             Write JSON Lines to standard output\n"
-    "  -h, --help             Show this help\n";
 
 static const struct train_settings defaults = {
     .data = DATA_DEFAULT_FOLDER,
@@ -62,15 +31,12 @@ enum {
 };
 
 enum {
-    OPTION_DRIVER = 256,
-    OPTION_DATA,
+    OPTION_DATA = LAUNCH_OPTIONS_END,
     OPTION_LABEL_COLUMN,
     OPTION_PARTITION,
     OPTION_MODEL,
     OPTION_HIDDEN,
     OPTION_ALGORITHM,
-    OPTION_GRAPH,
-    OPTION_CODEC,
     OPTION_EPOCHS,
     OPTION_BATCH,
     OPTION_LEARNING_RATE,
@@ -89,16 +55,14 @@ enum {
 };
 
 static const struct option long_options[] = {
-    {"ranks", required_argument, NULL, 'n'},
-    {"driver", required_argument, NULL, OPTION_DRIVER},
+    LAUNCH_LONG_OPTIONS,
+    EXCHANGE_LONG_OPTIONS,
     {"data", required_argument, NULL, OPTION_DATA},
     {"label-column", required_argument, NULL, OPTION_LABEL_COLUMN},
     {"partition", required_argument, NULL, OPTION_PARTITION},
     {"model", required_argument, NULL, OPTION_MODEL},
     {"hidden", required_argument, NULL, OPTION_HIDDEN},
     {"algorithm", required_argument, NULL, OPTION_ALGORITHM},
-    {"graph", required_argument, NULL, OPTION_GRAPH},
-    {"codec", required_argument, NULL, OPTION_CODEC},
     {"epochs", required_argument, NULL, OPTION_EPOCHS},
     {"batch", required_argument, NULL, OPTION_BATCH},
     {"batch-size", required_argument, NULL, OPTION_BATCH},
@@ -119,11 +83,6 @@ static const struct option long_options[] = {
     {"help", no_argument, NULL, 'h'},
     {0},
 };
-
-void train_options_help(void)
-{
-    fputs(help, stdout);
-}
 
 static struct usage_value given(const char *option)
 {
@@ -197,18 +156,12 @@ static bool take_choice(int option, struct train_settings *settings)
     return known;
 }
 
-/* The library judges drivers, graphs and codecs. */
 static bool take_option(int option, char **argv, struct train_options *options)
 {
     struct train_settings *settings = &options->settings;
     switch (option) {
     case 'h':
         options->help = true;
-        return true;
-    case 'n':
-        return usage_integer(given("-n"), 1, LAUNCH_RANKS_MAX, &options->launch.ranks);
-    case OPTION_DRIVER:
-        options->launch.driver = optarg;
         return true;
     case OPTION_DATA:
         settings->data = optarg;
@@ -224,12 +177,6 @@ static bool take_option(int option, char **argv, struct train_options *options)
         return take_choice(option, settings);
     case OPTION_HIDDEN:
         return take_hidden(&settings->hidden);
-    case OPTION_GRAPH:
-        settings->graph = optarg;
-        return true;
-    case OPTION_CODEC:
-        settings->codec = optarg;
-        return true;
     case OPTION_EPOCHS:
         return take_count("--epochs", 1, EPOCHS_MAX, &settings->epochs);
     case OPTION_BATCH:
@@ -263,7 +210,9 @@ static bool take_option(int option, char **argv, struct train_options *options)
         options->json = true;
         return true;
     default:
-        return usage_bad_option(COMMAND, option, argv);
+        if (option >= EXCHANGE_OPTION_GRAPH)
+            return exchange_take_option(option, argv, &settings->exchange);
+        return launch_take_option(COMMAND, option, argv, 1, &options->launch);
     }
 }
 
@@ -282,19 +231,6 @@ static bool complete_model(struct train_settings *settings)
     if (isnan(settings->learning_rate))
         settings->learning_rate = model->learning_rate * batch_share;
     return true;
-}
-
-/* So that one command line can be tried with every algorithm, unused flags only get a note. */
-static void complete_algorithm(struct train_options *options)
-{
-    struct train_settings *settings = &options->settings;
-    if (settings->algorithm->has_neighbours) {
-        settings->graph = settings->graph ? settings->graph : "ring";
-        settings->codec = settings->codec ? settings->codec : "none";
-    } else {
-        options->graph_or_codec_unused = settings->graph || settings->codec;
-        settings->graph = settings->codec = NULL;
-    }
 }
 
 static bool check_files(const struct train_settings *settings)
@@ -322,6 +258,7 @@ bool train_options_read(int argc, char **argv, struct train_options *options)
     if (optind < argc)
         return usage_error(COMMAND, "'%s' is not an option; a data folder goes after --data",
                            argv[optind]);
-    complete_algorithm(options);
-    return check_files(&options->settings) && complete_model(&options->settings);
+    struct train_settings *settings = &options->settings;
+    options->neighbour_flags_unused = exchange_complete(&settings->exchange, settings->algorithm);
+    return check_files(settings) && complete_model(settings);
 }

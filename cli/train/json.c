@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/train_format.h"
+#include "cli/train/format.h"
 #include "trainer/model/blas.h"
 
 /* JSON is UTF-8, and a path need not be. NULL gives null. */
@@ -65,6 +65,28 @@ static json_t *report_event(const char *name, const struct train_report *report)
     return line;
 }
 
+static void set_exchange(json_t *line, const struct exchange *exchange, const struct layers *layers)
+{
+    set_text(line, "graph", exchange->graph);
+    set_text(line, "codec", exchange->codec);
+    set_text(line, "method", exchange->method);
+    json_object_set_new(line, "push_sum", json_boolean(exchange->push_sum));
+    set_count(line, "overlap", (uint64_t)exchange->overlap);
+    set_count(line, "local_steps", exchange->local_steps);
+
+    json_t *list = json_array();
+    for (const struct layer *layer = layers->items; layer < layers->items + layers->count;
+         layer++) {
+        json_t *item = json_object();
+        set_text(item, "name", layer->name);
+        set_count(item, "parameters", layer->count);
+        set_text(item, "codec", layer->codec);
+        set_real(item, "consensus_step", layer->consensus_step > 0 ? layer->consensus_step : NAN);
+        json_array_append_new(list, item);
+    }
+    json_object_set_new(line, "layers", list);
+}
+
 static void print_start(const struct train_settings *settings, const struct train_plan *plan)
 {
     json_t *line = event("start");
@@ -81,8 +103,7 @@ static void print_start(const struct train_settings *settings, const struct trai
     set_text(line, "layout", plan->layout);
     set_count(line, "parameters", plan->parameters);
     set_text(line, "algorithm", settings->algorithm->name);
-    set_text(line, "graph", settings->graph);
-    set_text(line, "codec", settings->codec);
+    set_exchange(line, &settings->exchange, plan->layers);
     set_count(line, "epochs", plan->epochs);
     set_count(line, "steps", plan->steps);
     set_count(line, "resumed_steps", plan->resumed_steps);

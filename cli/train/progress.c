@@ -1,4 +1,4 @@
-#include "cli/train_progress.h"
+#include "cli/train/progress.h"
 
 #include <inttypes.h>
 #include <stdio.h>

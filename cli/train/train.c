@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/train_format.h"
-#include "cli/train_options.h"
-#include "cli/train_progress.h"
+#include "cli/train/format.h"
+#include "cli/train/options.h"
+#include "cli/train/progress.h"
 #include "trainer/model/blas.h"
 
 struct screen {
@@ -27,8 +27,10 @@ static void on_started(void *context, const struct train_plan *plan)
     struct screen *screen = context;
     if (screen->rank != 0)
         return;
-    if (screen->options->graph_or_codec_unused)
-        fprintf(stderr, "gradwire train: --graph and --codec have no effect on --algorithm %s\n",
+    if (screen->options->neighbour_flags_unused)
+        fprintf(stderr,
+                "gradwire train: --graph, --method, --consensus-step, --push-sum and --overlap "
+                "have no effect on --algorithm %s\n",
                 screen->options->settings.algorithm->name);
     screen->format->start(&screen->options->settings, plan);
     progress_start(&screen->progress, plan);
