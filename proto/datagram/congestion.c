@@ -51,7 +51,9 @@ void gw_dg_congestion_sent(struct gw_dg_congestion *congestion, uint32_t charge,
         return;
     /* A window takes two thirds of a round trip, so the pace spreads it without limiting it. */
     uint64_t rtt = gw_dg_min(congestion->rtt, congestion->latest_rtt);
-    uint64_t earliest = now - gw_dg_min(now, PACING_QUANTUM);
+    /* A caller that wakes late makes up for it, or it would send one segment for each wake-up. */
+    uint64_t allowance = gw_dg_max(congestion->held_by_pace ? rtt : 0, PACING_QUANTUM);
+    uint64_t earliest = now - gw_dg_min(now, allowance);
     congestion->next_send = gw_dg_max(congestion->next_send, earliest) +
                             2 * rtt * charge / (3 * (uint64_t)congestion->window);
 }

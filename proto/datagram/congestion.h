@@ -14,6 +14,7 @@ struct gw_dg_congestion {
 
     uint64_t rtt, rtt_deviation, latest_rtt, least_rtt;
     uint64_t next_send;
+    bool held_by_pace; /* after the last segment, nothing else kept the next from leaving */
 };
 
 void gw_dg_congestion_init(struct gw_dg_congestion *congestion, uint32_t step);

@@ -304,6 +304,7 @@ uint32_t gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *
     bool backlog = gw_dg_sender_backlog(sender);
     if (backlog && sender->flight > sender->congestion.window / 2)
         sender->limited_serial = sender->next_serial;
+    sender->congestion.held_by_pace = backlog && has_room(sender);
     bool waits = !has_room(sender) || (!backlog && gw_dg_outbox_pressed(&sender->outbox));
     header->flags |= GW_DG_DATA | (repeat || waits ? GW_DG_URGENT : 0);
     return segment->bytes;

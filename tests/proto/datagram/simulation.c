@@ -191,7 +191,10 @@ static uint64_t run_end(struct simulation *simulation, size_t index)
     }
     uint64_t deadline = gw_dg_deadline(&end->connection);
     assert_true(deadline > simulation->now);
-    return deadline;
+    uint64_t absence = simulation->network.longest_absence;
+    if (absence)
+        end->asleep_until = simulation->now + 1 + next_random(&simulation->random) % absence;
+    return absence ? end->asleep_until : deadline;
 }
 
 static bool all_arrived(const struct simulation *simulation)

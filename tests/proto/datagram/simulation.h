@@ -26,6 +26,7 @@ struct network {
     /* All packets in one direction share a link of that rate with a queue of that size. */
     double gigabits;
     uint32_t queue_bytes;
+    uint64_t longest_absence; /* as on a crowded CPU, an end is away for up to this after a turn */
 };
 
 struct endpoint {

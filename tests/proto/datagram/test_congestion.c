@@ -18,7 +18,9 @@ struct outcome {
 
 static struct outcome saturate(struct network network)
 {
-    const uint64_t duration = network.gigabits > 1 ? MILLISECONDS(40) : MILLISECONDS(400);
+    const uint64_t duration = network.gigabits > 1   ? MILLISECONDS(40)
+                              : network.gigabits < 1 ? SECONDS(4)
+                                                     : MILLISECONDS(400);
     network.packet_bytes = 1472;
     struct simulation *simulation = simulation_new(&network);
     for (size_t i = 0; i < simulation->end_count; i += 2) {
@@ -86,6 +88,18 @@ static void incast_keeps_the_link_full_and_starves_nobody(void **state)
     }
 }
 
+static void senders_that_wake_late_keep_the_link_full(void **state)
+{
+    (void)state;
+    for (unsigned milliseconds = 4; milliseconds <= 16; milliseconds *= 2) {
+        struct network network = link_of(8, 0.1, 100, 256);
+        network.longest_absence = MILLISECONDS(milliseconds);
+        struct outcome outcome = saturate(network);
+        assert_true(outcome.goodput > 0.88);
+        assert_true(outcome.least_share > 0.4);
+    }
+}
+
 static void random_loss_is_not_taken_for_congestion(void **state)
 {
     (void)state;
@@ -102,6 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_sender_fills_the_link),
         cmocka_unit_test(incast_keeps_the_link_full_and_starves_nobody),
+        cmocka_unit_test(senders_that_wake_late_keep_the_link_full),
         cmocka_unit_test(random_loss_is_not_taken_for_congestion),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
