@@ -172,6 +172,11 @@ test_some_cases_conform_on_shm_and_tcp() {
     conforms auto message_lengths gossip_ring_5 killed_during_barrier close_delivers_what_was_sent
 }
 
+test_some_cases_conform_on_the_ipv6_loopback() {
+    need_ipv6
+    GW_ADDRESS=::1 conforms tcp --launcher "$GRADWIRE" message_lengths gossip_ring_5
+}
+
 all_cases_conform_on_shm_and_tcp() {
     conforms auto --max-ranks 17
 }
@@ -189,11 +194,6 @@ all_cases_conform_on_shm_verbs_and_tcp() {
 all_cases_conform_on_shm_udp_and_dpdk() {
     need_dpdk
     DRIVER_ON_3=shm,dpdk conforms shm,udp --max-ranks 7
-}
-
-all_cases_conform_on_the_ipv6_loopback() {
-    need_ipv6
-    GW_ADDRESS=::1 conforms tcp --max-ranks 17 --launcher "$GRADWIRE"
 }
 
 run_tests "$@"

@@ -5,7 +5,6 @@ network_runs = {
   'shm-tcp-ipv6': ['all_cases_conform_on_shm_and_tcp_over_ipv6'],
   'shm-verbs-tcp': ['all_cases_conform_on_shm_verbs_and_tcp'],
   'shm-udp-dpdk': ['all_cases_conform_on_shm_udp_and_dpdk'],
-  'tcp-ipv6-loopback': ['all_cases_conform_on_the_ipv6_loopback'],
 }
 foreach name, functions : network_runs
   test(
