@@ -25,6 +25,8 @@ bench_dep = declare_dependency(
     'check/print.c',
     'check/traffic.c',
     'check/verdict.c',
+    'codec/codec.c',
+    'codec/tensor.c',
     'host/counters.c',
     'host/facts.c',
     'host/sysfs.c',
@@ -39,9 +41,9 @@ bench_dep = declare_dependency(
     'routes.c',
     'sweep.c',
     'table.c',
-    dependencies: bench_method_dep,
+    dependencies: [bench_method_dep, proto_dep],
   ),
-  dependencies: bench_method_dep,
+  dependencies: [bench_method_dep, proto_dep],
 )
 
 # For bench/congestion.

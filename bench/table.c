@@ -20,6 +20,8 @@ static void print_setup(json_t *setup)
         printf("%s%s ", separator, key);
         if (json_is_string(value))
             print_text(json_string_value(value));
+        else if (json_is_integer(value))
+            printf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
         else
             printf("%g", json_number_value(value));
         separator = ", ";

@@ -82,6 +82,7 @@ static void print_help(void)
     for (size_t i = 0; bench_operation_at(i); i++)
         printf("  %-10s %s\n", bench_operation_at(i)->name, bench_operation_at(i)->summary);
     puts("  check      Find broken and slow links; see 'gradwire bench check --help'");
+    puts("  codec      Each codec's bytes, error and speed; see 'gradwire bench codec --help'");
     fputs(options_help, stdout);
 }
 
@@ -254,11 +255,11 @@ static bool parse(int argc, char **argv, struct request *request)
 }
 
 /* Options may come before the operation, and their values are no operations. */
-static bool is_check(int argc, char **argv)
+static bool names(const char *operation, int argc, char **argv)
 {
     int option;
     while ((option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL)) != -1)
-        if (option == 1 && strcmp(optarg, "check") == 0)
+        if (option == 1 && strcmp(optarg, operation) == 0)
             break;
     optind = 0;
     return option == 1;
@@ -266,8 +267,10 @@ static bool is_check(int argc, char **argv)
 
 int cli_bench(int argc, char **argv)
 {
-    if (is_check(argc, argv))
+    if (names("check", argc, argv))
         return cli_check(argc, argv);
+    if (names("codec", argc, argv))
+        return cli_bench_codec(argc, argv);
     struct request request = {
         .bench = {.limits = {BENCH_AUTOMATIC, BENCH_AUTOMATIC, DEFAULT_SECONDS},
                   .memory = BENCH_POOL,

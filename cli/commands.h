@@ -13,7 +13,8 @@ int cli_bench(int argc, char **argv);
 int cli_info(int argc, char **argv);
 int cli_graph(int argc, char **argv);
 
-/* `bench check`, which has options of its own. It takes all the arguments of `bench`. */
+/* `bench check` and `bench codec` have options of their own. They take all arguments of `bench`. */
 int cli_check(int argc, char **argv);
+int cli_bench_codec(int argc, char **argv);
 
 #endif

@@ -2,6 +2,7 @@ cli_sources = files(
   '../engine/core/cpus.c',
   '../engine/core/quota.c',
   'bench.c',
+  'bench_codec.c',
   'check.c',
   'cores.c',
   'graph.c',

@@ -4,7 +4,7 @@ foreach name : ['measure', 'pattern', 'counters', 'verdict']
     executable(
       'test_' + name,
       'test_' + name + '.c',
-      dependencies: [bench_dep, gradwire_dep, proto_dep, cmocka_dep],
+      dependencies: [bench_dep, gradwire_dep, cmocka_dep],
     ),
     suite: 'bench',
   )
@@ -38,6 +38,7 @@ foreach name, command : {
   'drivers': gradwire_command,
   'compare': gradwire_command,
   'check': gradwire_command,
+  'codec': gradwire_command,
   'faults': faulty_command,
 }
   test(
