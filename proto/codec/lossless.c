@@ -11,6 +11,7 @@
 
 enum {
     ZSTD_LEVEL = 1,
+    LZ4_ACCELERATION = 8, /* at 1 it is no faster on exponents than zstd, which does far better */
     LENGTH_BYTES = sizeof(uint16_t),
 };
 
@@ -74,7 +75,8 @@ static size_t shrink(const struct gw_coding *coding, const uint8_t *plane, uint8
     struct gw_compressors *compressors = coding->work->compressors;
     if (coding->codec->id == GW_CODEC_LZ4)
         return (size_t)LZ4_compress_fast_extState(&compressors->lz4_writer, (const char *)plane,
-                                                  (char *)out, (int)coding->count, (int)room, 1);
+                                                  (char *)out, (int)coding->count, (int)room,
+                                                  LZ4_ACCELERATION);
     ZSTD_CCtx *writer = zstd_writer(compressors);
     size_t bytes = writer ? ZSTD_compress2(writer, out, room, plane, coding->count) : 0;
     return ZSTD_isError(bytes) ? 0 : bytes;

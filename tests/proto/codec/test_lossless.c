@@ -1,5 +1,6 @@
 /* What zstd and lz4 make of a full shard. test_decode.c has their round trips on short ones. */
 #include <lz4.h>
+#include <malloc.h>
 #include <string.h>
 #include <zstd.h>
 
@@ -72,11 +73,43 @@ static void zeros_vanish_and_noise_travels_as_it_is(void **state)
     }
 }
 
+static size_t heap_in_use(void)
+{
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* Left to itself, zstd allocates on first use, and again after a run of short inputs. */
+static void the_work_is_all_the_memory_that_they_need(void **state)
+{
+    (void)state;
+    struct gw_codec_work *work = gw_codec_work_new();
+    const size_t before = heap_in_use();
+    if (before == 0) {
+        gw_codec_work_free(work);
+        print_message("a sanitizer's allocator does not say what is in use\n");
+        skip();
+    }
+    memset(x, 1, sizeof x);
+    for (unsigned i = 0; i < 600; i++) {
+        const struct gw_coding coding = {.codec = codec_at(FIXED_CODECS + i % 2),
+                                         .type = GW_TYPE_BF16,
+                                         .count = i < 2 ? sizeof x / 2 : 100,
+                                         .work = work};
+        const ptrdiff_t bytes = gw_encode(&coding, x, shard);
+        assert_in_range(bytes, 1, coding.count);
+        assert_true(gw_decode(&coding, shard, (size_t)bytes, got));
+        assert_int_equal(heap_in_use(), before);
+    }
+    gw_codec_work_free(work);
+}
+
 int run_lossless_tests(void)
 {
     const struct CMUnitTest lossless[] = {
         cmocka_unit_test(weights_shrink_by_what_their_exponents_share),
         cmocka_unit_test(zeros_vanish_and_noise_travels_as_it_is),
+        cmocka_unit_test(the_work_is_all_the_memory_that_they_need),
     };
     return cmocka_run_group_tests(lossless, NULL, NULL);
 }
