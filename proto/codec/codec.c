@@ -177,10 +177,12 @@ void gw_mix(const struct gw_codec *codec, const struct gw_mix *mix)
     uint64_t mode = gw_float_mode_enter();
     if (codec->bits == 0)
         gw_kernels()->mix[GW_CODEC_NONE](mix);
-    else if (codec->bits < 8)
-        gw_kernels()->mix_blocks(codec->bits, mix);
+    else if (codec->bits == 16)
+        gw_kernels()->mix[codec->id](mix);
+    else if (codec->bits == 8 || codec->bits == 4) /* qsgd has the same formats */
+        gw_kernels()->mix[codec->bits == 8 ? GW_CODEC_INT8 : GW_CODEC_INT4](mix);
     else
-        gw_kernels()->mix[codec->bits == 8 ? GW_CODEC_INT8 : codec->id](mix);
+        gw_kernels()->mix_blocks(codec->bits, mix);
     gw_float_mode_leave(mode);
 }
 

@@ -103,7 +103,7 @@ struct gw_kernels {
     const char *name;
     bool (*supported)(void);
     gw_encode_kernel *encode[GW_CODEC_INT8 + 1]; /* but for none */
-    gw_mix_kernel *mix[GW_CODEC_INT8 + 1];
+    gw_mix_kernel *mix[GW_CODEC_INT4 + 1];
 
     /* Blocks of any width. One bit is a sign; more are rounded to nearest unless dithered. */
     bool (*encode_blocks)(unsigned bits, const struct gw_dither *dither, enum gw_type type,

@@ -49,6 +49,11 @@ INLINE vu32 load_bytes(const char *from, size_t bytes)
         return (vu32)_mm256_zextsi128_si256(_mm_loadu_si128((const void *)from));
     if (bytes == 8)
         return (vu32)_mm256_zextsi128_si256(_mm_loadu_si64(from));
+    if (bytes == 4) {
+        uint32_t word;
+        memcpy(&word, from, sizeof word);
+        return (vu32){word};
+    }
     return load_tail(from, bytes);
 }
 
@@ -81,6 +86,12 @@ INLINE vf32 widen_f16(vu32 packed)
 INLINE vu32 narrow_f16(vf32 v)
 {
     return (vu32)_mm256_castsi128_si256(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vf32 widen_i4(vu32 packed)
+{
+    vu32 high = ((vu32){0} + packed[0]) << (vu32){28, 24, 20, 16, 12, 8, 4, 0};
+    return _mm256_cvtepi32_ps((__m256i)((vi32)high >> 28));
 }
 
 INLINE vf32 widen_i8(vu32 packed)

@@ -31,6 +31,8 @@ INLINE vu32 load_bytes(const char *from, size_t bytes)
         return (vu32)_mm512_zextsi256_si512(_mm256_loadu_si256((const void *)from));
     if (bytes == 16)
         return (vu32)_mm512_zextsi128_si512(_mm_loadu_si128((const void *)from));
+    if (bytes == 8)
+        return (vu32)_mm512_zextsi128_si512(_mm_loadu_si64(from));
     return (vu32)_mm512_maskz_loadu_epi8(first_bytes(bytes), from);
 }
 
@@ -62,6 +64,15 @@ INLINE vf32 widen_f16(vu32 packed)
 INLINE vu32 narrow_f16(vf32 v)
 {
     return (vu32)_mm512_castsi256_si512(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vf32 widen_i4(vu32 packed)
+{
+    const vu32 word = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+    const vu32 shift = {0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28};
+    const vf32 levels = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
+    vu32 words = (vu32)_mm512_permutexvar_epi32((__m512i)word, (__m512i)packed);
+    return _mm512_permutexvar_ps((__m512i)(words >> shift), levels);
 }
 
 INLINE vf32 widen_i8(vu32 packed)

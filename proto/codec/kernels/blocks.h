@@ -78,26 +78,17 @@ INLINE void pack_levels(union levels *levels, unsigned bits, size_t bytes, char 
 /* Reads the bytes of a whole block, and none beyond. */
 INLINE void unpack_levels(const char *packed, unsigned bits, union levels *levels)
 {
-    if (bits == 4) {
-        for (size_t k = 0; k < BLOCK_BYTE_VECTORS; k += 2) {
-            vu32 v = load_bytes(packed + k / 2 * VECTOR_BYTES, VECTOR_BYTES);
-            zip_bytes((vu8)(v & 0x0f0f0f0f), (vu8)(v >> 4 & 0x0f0f0f0f), &levels->vectors[k],
-                      &levels->vectors[k + 1]);
-        }
-    } else {
-        /* Words of the second half are loaded so as to end where their values do. */
-        for (size_t w = 0; w < BLOCK_WORDS / 2; w++)
-            memcpy(&levels->words[w], packed + w * bits, sizeof(uint64_t));
-        for (size_t w = BLOCK_WORDS / 2; w < BLOCK_WORDS; w++)
-            memcpy(&levels->words[w], packed + (w + 1) * bits - sizeof(uint64_t), sizeof(uint64_t));
-        for (size_t k = 0; k < BLOCK_BYTE_VECTORS; k++) {
-            const unsigned skipped = k < BLOCK_BYTE_VECTORS / 2 ? 0 : 64 - 8 * bits;
-            levels->vectors[k] = (vu8)spread((vu64)levels->vectors[k] >> skipped, bits);
-        }
-    }
+    /* Words of the second half are loaded so as to end where their values do. */
+    for (size_t w = 0; w < BLOCK_WORDS / 2; w++)
+        memcpy(&levels->words[w], packed + w * bits, sizeof(uint64_t));
+    for (size_t w = BLOCK_WORDS / 2; w < BLOCK_WORDS; w++)
+        memcpy(&levels->words[w], packed + (w + 1) * bits - sizeof(uint64_t), sizeof(uint64_t));
     const uint8_t sign = (uint8_t)(1U << (bits - 1));
-    for (size_t k = 0; k < BLOCK_BYTE_VECTORS; k++)
-        levels->vectors[k] = (levels->vectors[k] ^ sign) - sign;
+    for (size_t k = 0; k < BLOCK_BYTE_VECTORS; k++) {
+        const unsigned skipped = k < BLOCK_BYTE_VECTORS / 2 ? 0 : 64 - 8 * bits;
+        vu8 plain = (vu8)spread((vu64)levels->vectors[k] >> skipped, bits);
+        levels->vectors[k] = (plain ^ sign) - sign;
+    }
 }
 
 INLINE void decode_signs(const char *packed, float scale, char *out)
@@ -124,6 +115,14 @@ INLINE void decode_levels(const char *levels, float scale, char *out)
                  widen_i8(load_bytes(levels + at, LANES_32)) * scale);
 }
 
+INLINE void decode_nibbles(const char *packed, float scale, char *out)
+{
+#pragma GCC unroll 16
+    for (size_t at = 0; at < GW_CODEC_BLOCK; at += LANES_32)
+        store_32(GW_TYPE_F32, out, at, LANES_32,
+                 widen_i4(load_bytes(packed + at / 2, LANES_32 / 2)) * scale);
+}
+
 /* Writes a whole block of f32, of which the first `count` have a meaning. */
 KERNEL void decode_block(unsigned bits, const char *block, size_t count, char *out)
 {
@@ -137,6 +136,8 @@ KERNEL void decode_block(unsigned bits, const char *block, size_t count, char *o
     }
     if (bits == 1) {
         decode_signs(packed, scale, out);
+    } else if (bits == 4) {
+        decode_nibbles(packed, scale, out);
     } else if (bits == 8) {
         decode_levels(packed, scale, out);
     } else {

@@ -92,6 +92,11 @@ KERNEL void mix_int8(const struct gw_mix *mix)
     mix_with(mix, GW_CODEC_INT8);
 }
 
+KERNEL void mix_int4(const struct gw_mix *mix)
+{
+    mix_with(mix, GW_CODEC_INT4);
+}
+
 KERNEL void mix_blocks(unsigned bits, const struct gw_mix *mix)
 {
     if (mix->type == GW_TYPE_F64)
@@ -171,7 +176,7 @@ KERNEL void reduce_i64(const struct gw_reduce_job *job)
     {                                                                                              \
         .name = (set_name), .supported = (is_supported),                                           \
         .encode = {NULL, encode_bf16, encode_fp16, encode_int8},                                   \
-        .mix = {mix_none, mix_bf16, mix_fp16, mix_int8}, .encode_blocks = encode_blocks,           \
+        .mix = {mix_none, mix_bf16, mix_fp16, mix_int8, mix_int4}, .encode_blocks = encode_blocks, \
         .decode_blocks = decode_blocks, .mix_blocks = mix_blocks, .to_f32 = to_f32,                \
         .from_f32 = from_f32, .accumulate = accumulate, .all_below = all_below, .scan = scan,      \
         .split_planes = split_planes, .join_planes = join_planes,                                  \

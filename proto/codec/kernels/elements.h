@@ -84,13 +84,15 @@ INLINE vf64 load_f32_64(const float *values)
 /* Vector `k` of a step that starts at `at`, from a lossy shard. No step straddles two blocks. */
 INLINE vf32 decode_32(enum gw_codec_id codec, const char *shard, size_t at, size_t k, size_t n)
 {
-    if (codec != GW_CODEC_INT8)
+    if (codec == GW_CODEC_BF16 || codec == GW_CODEC_FP16)
         return load_32(codec == GW_CODEC_BF16 ? GW_TYPE_BF16 : GW_TYPE_F16, shard, at + k * n, n);
-    const char *block = shard + at / GW_CODEC_BLOCK * GW_INT8_BLOCK_BYTES;
+    const size_t per_byte = codec == GW_CODEC_INT4 ? 2 : 1;
+    const char *block = shard + at / GW_CODEC_BLOCK * (GW_SCALE_BYTES + GW_CODEC_BLOCK / per_byte);
     float scale;
     memcpy(&scale, block, sizeof scale);
-    const char *values = block + GW_SCALE_BYTES + at % GW_CODEC_BLOCK;
-    return widen_i8(load_bytes(values + k * n, n)) * scale;
+    const char *values = block + GW_SCALE_BYTES + at % GW_CODEC_BLOCK / per_byte;
+    vu32 packed = load_bytes(values + k * n / per_byte, (n + per_byte - 1) / per_byte);
+    return (codec == GW_CODEC_INT4 ? widen_i4(packed) : widen_i8(packed)) * scale;
 }
 
 INLINE vf64 decode_64(enum gw_codec_id codec, const char *shard, size_t at, size_t k, size_t n)

@@ -165,7 +165,8 @@ KERNEL void WIDE(mix_block_saturating)(unsigned bits, const struct gw_mix *mix, 
     }
 }
 
-/* Values of less than a byte are unpacked a block at a time, so these sums pass through memory. */
+/* Values of other widths than 4 and 8 bits are unpacked a block at a time, so these sums pass
+ * through memory. */
 INLINE void WIDE(mix_blocks)(unsigned bits, const struct gw_mix *mix, enum gw_type type)
 {
     char *const x = mix->x;

@@ -63,6 +63,14 @@ INLINE vu32 narrow_f16(vf32 v)
     return narrow_high_halves((half << 16) | ((vu32)v & 0x80000000));
 }
 
+INLINE vf32 widen_i4(vu32 packed)
+{
+    /* SSE2 cannot shift lanes by different amounts, but it can multiply their upper halves. */
+    vu16 copies = __builtin_shufflevector((vu16)packed, (vu16)packed, 0, 0, 0, 0, 0, 0, 0, 0);
+    vu16 high = copies * (vu16){0, 1 << 12, 0, 1 << 8, 0, 1 << 4, 0, 1};
+    return __builtin_convertvector((vi32)high >> 28, vf32);
+}
+
 INLINE vf32 widen_i8(vu32 packed)
 {
     vu8 high = __builtin_shufflevector((vu8){0}, (vu8)packed, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5,

@@ -41,6 +41,7 @@ INLINE vu32 widen_high_halves(vu32 packed); /* each 16 bits into the top of a la
 INLINE vu32 narrow_high_halves(vu32 v);     /* the reverse, which truncates */
 INLINE vf32 widen_f16(vu32 packed);
 INLINE vu32 narrow_f16(vf32 v);
+INLINE vf32 widen_i4(vu32 packed);
 INLINE vf32 widen_i8(vu32 packed);
 INLINE vu32 narrow_i8(const vf32 v[4]); /* of values that round to within 127 of zero */
 INLINE vf64 widen_f32(vf32 packed);
