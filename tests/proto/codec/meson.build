@@ -15,8 +15,9 @@ codec_test = executable(
   'test_threshold.c',
   dependencies: [proto_dep, cmocka_dep],
 )
+codec_samples = get_option('b_sanitize') == 'none' ? '280' : '140'
 foreach kernels : ['portable', 'avx2', 'avx512']
-  test('codec-' + kernels, codec_test, args: [kernels], suite: 'codec', timeout: 120)
+  test('codec-' + kernels, codec_test, args: [kernels, codec_samples], suite: 'codec', timeout: 120)
 endforeach
 
 # The guest's CPU lacks AVX-512, so there a wrong choice or a stray instruction is fatal.

@@ -20,14 +20,22 @@ enum gw_type sum_type(enum gw_type type)
     return type == GW_TYPE_F64 ? GW_TYPE_F64 : GW_TYPE_F32;
 }
 
+/* As ldexp(1, exponent), in which the tests would spend a third of their time. */
+static double power_of_two(int exponent)
+{
+    static double powers[1074 + 1024];
+    double *power = &powers[1074 + exponent];
+    return *power != 0 ? *power : (*power = ldexp(1, exponent));
+}
+
 static int exponent_in(const struct format *format, double value)
 {
-    return fabs(value) < ldexp(1, format->min_exponent) ? format->min_exponent : ilogb(value);
+    return fabs(value) < power_of_two(format->min_exponent) ? format->min_exponent : ilogb(value);
 }
 
 double ulp(enum gw_type type, double value)
 {
-    return ldexp(1, exponent_in(format_of(type), value) - format_of(type)->digits + 1);
+    return power_of_two(exponent_in(format_of(type), value) - format_of(type)->digits + 1);
 }
 
 /* Rounding a sum, product or quotient of floats to f64 first never changes the f32 result. */
@@ -52,9 +60,9 @@ static double value_of_half(const struct format *format, uint16_t bits)
     if (field == 0x7fff / hidden)
         magnitude = fraction ? NAN : INFINITY;
     else if (field == 0)
-        magnitude = ldexp(fraction, last_place);
+        magnitude = fraction * power_of_two(last_place);
     else
-        magnitude = ldexp(hidden + fraction, last_place + field - 1);
+        magnitude = (hidden + fraction) * power_of_two(last_place + field - 1);
     return bits & 0x8000 ? -magnitude : magnitude;
 }
 
@@ -151,7 +159,7 @@ static double draw(uint64_t seed, size_t element)
     h ^= h >> 15;
     h ^= (uint32_t)(key >> 32);
     h *= 0x735a2d97;
-    return ldexp(h >> 8, -24);
+    return (h >> 8) * 0x1p-24;
 }
 
 static float sign_scale(const float *values, size_t count, float peak)

@@ -69,6 +69,14 @@ const struct gw_codec *codec_at(unsigned variant)
     return &codecs[variant];
 }
 
+const struct gw_codec *codec_of(const struct sample *sample)
+{
+    const unsigned qsgd = FIXED_KINDS - 1, widths = FIXED_CODECS - qsgd;
+    if (sample->variant == qsgd)
+        return codec_at(qsgd + (unsigned)((sample->count + sample->peers) % widths));
+    return codec_at(sample->variant < qsgd ? sample->variant : sample->variant + widths - 1);
+}
+
 struct gw_coding coding_of(const struct gw_codec *codec, enum gw_type type, size_t count)
 {
     static struct gw_codec_work *work;

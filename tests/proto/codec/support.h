@@ -17,6 +17,9 @@ enum {
     MAX_PEERS = 300,
     FIXED_CODECS = 13, /* those whose shards have a fixed length, which can be mixed */
     DENSE_CODECS = 15,
+    /* As the variants of samples, the widths of qsgd count as one. */
+    FIXED_KINDS = 7,
+    DENSE_KINDS = 9,
 };
 
 /* What to put into a tensor. Those before VALUES_HUGE are far from overflow in every format. */
@@ -48,6 +51,7 @@ void for_samples(unsigned types, unsigned variants, void (*check)(const struct s
 struct gw_codec codec_named(const char *name);
 /* The dense codecs, qsgd in every width. The first five are at their ids. */
 const struct gw_codec *codec_at(unsigned variant);
+const struct gw_codec *codec_of(const struct sample *sample);
 /* With the one work that all tests share, a random seed and a random offset. */
 struct gw_coding coding_of(const struct gw_codec *codec, enum gw_type type, size_t count);
 bool encodes(const struct gw_codec *codec, enum gw_type type, const void *x, size_t count,

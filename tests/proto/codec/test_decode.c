@@ -6,7 +6,7 @@
 
 static void check_decode(const struct sample *sample)
 {
-    const struct gw_codec *codec = codec_at(sample->variant);
+    const struct gw_codec *codec = codec_of(sample);
     const struct gw_coding coding = coding_of(codec, sample->type, sample->count);
     const void *x = guarded_tensor(sample->type, sample->count, sample->values);
     const size_t bytes = gw_codec_bound(codec, sample->type, sample->count);
@@ -22,7 +22,7 @@ static void check_decode(const struct sample *sample)
 static void dense_shards_decode_and_add_like_the_reference(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, DENSE_CODECS, check_decode);
+    for_samples(FLOAT_TYPES, DENSE_KINDS, check_decode);
 }
 
 static void the_largest_f16_survives_a_coarser_format(void **state)

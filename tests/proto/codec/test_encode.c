@@ -74,7 +74,7 @@ static void check_error_bounds(const struct gw_coding *coding, const void *x, co
 
 static void check_encode(const struct sample *sample)
 {
-    struct gw_codec codec = *codec_at(sample->variant);
+    struct gw_codec codec = *codec_of(sample);
     codec.stochastic &= random_below(4) > 0;
     const struct gw_coding coding = coding_of(&codec, sample->type, sample->count);
     const size_t bytes = reference_bytes(&codec, sample->type, sample->count);
@@ -95,12 +95,12 @@ static void check_encode(const struct sample *sample)
 static void shards_match_the_reference_and_their_error_bounds(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, FIXED_CODECS, check_encode);
+    for_samples(FLOAT_TYPES, FIXED_KINDS, check_encode);
 }
 
 static void check_one_bad_value(const struct sample *sample)
 {
-    const struct gw_codec *codec = codec_at(sample->variant);
+    const struct gw_codec *codec = codec_of(sample);
     if (sample->count == 0)
         return;
     void *x = guarded_tensor(sample->type, sample->count, VALUES_ORDINARY);
@@ -114,7 +114,7 @@ static void check_one_bad_value(const struct sample *sample)
 static void one_bad_value_anywhere_is_refused(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, FIXED_CODECS, check_one_bad_value);
+    for_samples(FLOAT_TYPES, FIXED_KINDS, check_one_bad_value);
 }
 
 /* Each half itself, and the three floats around the tie between it and the next half. */

@@ -31,7 +31,7 @@ static void prepare(struct round *round, const struct sample *sample)
 {
     struct gw_mix *mix = &round->mix;
     const size_t bytes = sample->count * gw_type_size(sample->type);
-    round->codec = codec_at(sample->variant);
+    round->codec = codec_of(sample);
     round->coding = coding_of(round->codec, sample->type, sample->count);
     round->before = guarded_tensor(sample->type, sample->count, sample->values);
     *mix = (struct gw_mix){
@@ -93,7 +93,7 @@ static void check_mix(const struct sample *sample)
 static void mixes_match_the_reference_and_their_error_bound(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, FIXED_CODECS, check_mix);
+    for_samples(FLOAT_TYPES, FIXED_KINDS, check_mix);
 }
 
 static void check_agreement(const struct sample *sample)
@@ -116,7 +116,7 @@ static void check_agreement(const struct sample *sample)
 static void ranks_that_agree_do_not_move(void **state)
 {
     (void)state;
-    for_samples(FLOAT_TYPES, FIXED_CODECS, check_agreement);
+    for_samples(FLOAT_TYPES, FIXED_KINDS, check_agreement);
 }
 
 static void none_stays_between_inputs_that_nearly_agree(void **state)

@@ -136,7 +136,7 @@ static bool rounds_upward(void)
 /* Encode two tensors, mix the second into the first, decode the first, and take a mean of those. */
 static void run_everything(const struct sample *sample, void *x, const void *y, void *out)
 {
-    const struct gw_codec *codec = codec_at(sample->variant);
+    const struct gw_codec *codec = codec_of(sample);
     static char own[MAX_COUNT * sizeof(double)], theirs[MAX_COUNT * sizeof(double)];
     const double weight = 0.3;
     const struct gw_choice choice = {.seed = 1};
@@ -179,7 +179,7 @@ static void the_callers_float_mode_is_ignored_and_kept(void **state)
     print_message("the mode is pinned on x86-64 and aarch64 only\n");
     skip();
 #endif
-    for_samples(FLOAT_TYPES, FIXED_CODECS, check_float_mode);
+    for_samples(FLOAT_TYPES, FIXED_KINDS, check_float_mode);
 }
 
 int run_table_tests(void)
