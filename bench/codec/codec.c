@@ -75,7 +75,8 @@ static bool time_passes(struct coded_tensor *tensor, double seconds, json_t *row
             samples[p][taken] = (bench_now() - start) / (double)batch;
         }
     }
-    json_object_set_new(row, "iterations", json_integer((json_int_t)((taken - 1) * batch)));
+    const size_t iterations = (taken - 1) * batch;
+    json_object_set_new(row, "iterations", json_integer((json_int_t)iterations));
     for (size_t p = 0; p < PASSES; p++) {
         const double median = bench_summarize(samples[p] + 1, taken - 1).median;
         json_object_set_new(row, passes[p].time_key, json_real(median * 1e6));

@@ -62,7 +62,7 @@ static void check_error_bounds(const struct gw_coding *coding, const void *x, co
     for (size_t i = 0; i < coding->count; i++) {
         const double value = get(coding->type, x, i);
         const double decoded = reference_decode(codec, coding->type, shard, i);
-        const double mean = sums[i / 256] / fmin(256, (double)(coding->count - i / 256 * 256));
+        const double mean = sums[i / 256] / fmin(256, (double)(coding->count - i + i % 256));
         if (codec->bits == 1)
             expect_within(decoded, copysign(mean, value), mean * 0x1p-19 + 0x1p-149);
         else if (codec->bits <= 8)
