@@ -95,15 +95,14 @@ static int parse_features(struct reading *reading)
 static int make_room(struct reading *reading, bool real)
 {
     struct table *table = reading->table;
-    if (table->rows < table->room && real == table->real)
-        return 0;
     size_t row_bytes = table->features * (real ? sizeof(float) : 1);
-    size_t most = ((size_t)TABLE_GIB_MAX << 30) / row_bytes;
-    if (table->rows >= most)
+    if ((table->rows + 1) * row_bytes > (size_t)TABLE_GIB_MAX << 30)
         return FAIL_AT(reading->failure, -EFBIG, &reading->records,
                        "the samples go beyond the limit of %d GiB in memory; use a part of them",
                        TABLE_GIB_MAX);
-    table->room = 2 * table->rows + 1 < most ? 2 * table->rows + 1 : most;
+    if (table->rows < table->room && real == table->real)
+        return 0;
+    table->room = table->rows + table->rows / 2 + 1;
     uint8_t *bytes = realloc(table->values, table->room * row_bytes);
     table->values = bytes ? bytes : table->values;
     uint8_t *labels = realloc(table->labels, table->room);
