@@ -112,13 +112,13 @@ static bool make_stripes(gw_gossip *gossip)
     gossip->stripes = aligned_alloc(GW_APART, lanes * sizeof *gossip->stripes);
     if (!gossip->pieces || !gossip->stripes)
         return false;
-    cut(gossip, gossip->pieces);
+    pieces = cut(gossip, gossip->pieces);
     while (gossip->stripe_count < lanes) {
         struct gw_stripe *stripe = &gossip->stripes[gossip->stripe_count++];
         *stripe = (struct gw_stripe){.pieces = gossip->pieces + next};
         size_t end = gossip->stripe_count == lanes ? gossip->bytes
                                                    : gossip->bytes / lanes * gossip->stripe_count;
-        for (; bytes < end; stripe->piece_count++)
+        for (; next < pieces && bytes < end; stripe->piece_count++)
             bytes += gw_piece_bytes(&gossip->pieces[next++]);
         if (!equip(gossip, stripe))
             return false;
@@ -132,7 +132,9 @@ int gw_layout_make(gw_gossip *gossip, const gw_gossip_options *options, const gw
     if (!tensors || count == 0)
         return gw_fail(-EINVAL, "the list of tensors is empty; pass at least one");
     gossip->layers = calloc(count, sizeof *gossip->layers);
-    int error = gossip->layers ? 0 : gw_fail_system(ENOMEM, "open a gossip handle");
+    if (!gossip->layers)
+        return gw_fail_system(ENOMEM, "open a gossip handle");
+    int error = 0;
     for (size_t i = 0; !error && i < count; i++)
         error = add_layer(gossip, &tensors[i]);
     if (error || (error = gw_methods_choose(gossip, options, tensors)))
