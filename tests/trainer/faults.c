@@ -36,11 +36,14 @@ static bool disk_is_full(const char *call, unsigned number)
     return true;
 }
 
+/* The linker points the sanitizers' libraries at the wrappers too, and refuses hidden ones. */
+#define VISIBLE __attribute__((visibility("default")))
+
 // NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses,cert-dcl*): the linker's
 // names
 #define WRAP(type, call, parameters, arguments, failure)                                           \
     type __real_##call parameters;                                                                 \
-    type __wrap_##call parameters;                                                                 \
+    VISIBLE type __wrap_##call parameters;                                                         \
     type __wrap_##call parameters                                                                  \
     {                                                                                              \
         static unsigned calls;                                                                     \
