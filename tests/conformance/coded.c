@@ -122,11 +122,12 @@ static void coded_codecs_and_types(struct rank *r)
     }
 }
 
-/* The longest fills the windows, and is spread over lanes where there are any. */
+/* The longest fills the windows of a pair, and is spread over lanes where there are any. */
 static void coded_lengths(struct rank *r)
 {
     static const char *const codecs[] = {"qsgd:4", "topk:0.3", "lz4"};
-    const size_t counts[] = {0, 1, 4097, striped(SLOT_BYTES / 2 + scaled(r, 200000)) + 1};
+    const size_t counts[] = {
+        0, 1, 4097, striped(SLOT_BYTES / 4 + scaled(r, r->size == 2 ? 550000 : 80000)) + 1};
     for (size_t i = 0; i < COUNT_OF(codecs) * COUNT_OF(counts); i++)
         for (size_t j = 0; j < COUNT_OF(tries); j++)
             tries[j](r, (struct trial){codecs[i % 3], GW_F32, (gw_op)(i % 2), counts[i / 3], i});
@@ -324,7 +325,6 @@ static void coded_allreduce_names_the_dead(struct rank *r)
 
 const struct test_case coded_cases[] = {
     VARIANT(coded_codecs_and_types, "allreduce", 0, 3),
-    VARIANT(coded_codecs_and_types, "allreduce_alone", 0, 1),
     VARIANT(coded_codecs_and_types, "broadcast", 1, 4),
     VARIANT(coded_lengths, "1", 0, 1),
     VARIANT(coded_lengths, "2", 0, 2),

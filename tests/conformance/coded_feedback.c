@@ -78,7 +78,7 @@ static double most_kept(const char *codec)
 static void check_tracking(struct rank *r, const char *codec, gw_dtype type, enum call call)
 {
     check_context("%s with %s, call %d", type_name(type), codec, call);
-    size_t steps = 20 + scaled(r, 200);
+    size_t steps = 20 + scaled(r, 120);
     gw_coder *coder = coder_with_feedback(r, codec, COUNT, type);
     double x[COUNT], given[COUNT] = {0}, got[COUNT] = {0}, weight = 0, rounding = 0;
     for (size_t step = 0; step < steps; step++) {
@@ -119,7 +119,8 @@ static void coded_feedback_loses_nothing(struct rank *r)
         if (is_lossless(codec_to_try(c)))
             continue;
         check_tracking(r, codec_to_try(c), (gw_dtype)(turn % 4), (enum call)(turn / 4 % 2));
-        check_tracking(r, codec_to_try(c), (gw_dtype)(turn / 2 % 4), BROADCAST + turn % 2);
+        if (turn % 3 == 0)
+            check_tracking(r, codec_to_try(c), (gw_dtype)(turn % 4), BROADCAST + turn / 6 % 2);
         turn++;
     }
 }

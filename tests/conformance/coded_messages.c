@@ -41,7 +41,7 @@ static void send_to_rank_1(struct rank *r, const char *codec, gw_dtype type, siz
     if (r->id == 0) {
         OK(gw_coded_send(coder, 1, 7, x.data, count, type));
     } else {
-        struct buffer got = buffer_new(r, HEAP, x.bytes + 8, 1);
+        struct buffer got = buffer_new(r, HEAP, x.bytes + 8, gw_dtype_size(type));
         gw_coded_status status;
         OK(gw_coded_recv(coder, GW_ANY_PEER, GW_ANY_TAG, got.data, count + 1, type, &status));
         CHECK(status.message.peer == 0 && status.message.tag == 7);

@@ -169,7 +169,7 @@ static void memory_is_not_allocated_after_warm_up(struct rank *r)
     size_t large = striped(LARGE_BYTES / 4 + scaled(r, MIB));
     /* That is nine operations at a time. */
     if (operations[r->variant] == use_coders)
-        large = striped(LARGE_BYTES / 4);
+        large = striped(SLOT_BYTES / 2);
     check_warm(r, 16, HEAP);
     check_warm(r, EAGER_BYTES / 4, HEAP);
     check_warm(r, large, HEAP);
