@@ -95,12 +95,12 @@ static void damaged_shards_are_refused_or_harmless(void **state)
     assert_true(refused > accepted / 10 && accepted > refused / 10);
 }
 
-static void shards_that_would_not_be_finite_are_refused(void **state)
+static void shards_just_beyond_each_limit_are_refused(void **state)
 {
     (void)state;
     const struct {
         const char *codec;
-        uint8_t shard[8];
+        uint8_t shard[12];
         size_t bytes;
         bool valid;
     } cases[] = {
@@ -114,6 +114,8 @@ static void shards_that_would_not_be_finite_are_refused(void **state)
         {"topk:1", {1, 0, 0, 1, 0, 0, 0x80, 0x3f}, 8, true},
         {"topk:1", {1, 0, 0, 1, 0, 0, 0x80, 0x7f}, 8, false},
         {"topk:1", {1, 0, 0, 2, 0, 0, 0x80, 0x3f}, 8, false}, /* an index past the end */
+        {"randk:1+sign", {1}, 11, true},
+        {"randk:1+sign", {2}, 11, false}, /* more picks than elements */
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         const struct gw_codec codec = codec_named(cases[i].codec);
@@ -126,7 +128,7 @@ int run_damage_tests(void)
 {
     const struct CMUnitTest damaged[] = {
         cmocka_unit_test(damaged_shards_are_refused_or_harmless),
-        cmocka_unit_test(shards_that_would_not_be_finite_are_refused),
+        cmocka_unit_test(shards_just_beyond_each_limit_are_refused),
     };
     return cmocka_run_group_tests(damaged, NULL, NULL);
 }
