@@ -26,7 +26,8 @@ static const char *const sections[] = {
     "      --steps N            Take N steps at most\n"
     "      --batch B            Samples per step on each rank (default 64)\n"
     "      --learning-rate R    The schedule's peak (default 0.05 for mlp, 0.02 for softmax and\n"
-    "                           0.1 for cnn, and less in proportion for a batch below 64)\n"
+    "                           0.1 for cnn, or 0.01 under by-label;\n"
+    "                           less in proportion for a batch below 64)\n"
     "      --momentum M         From 0 to below 1 (default 0.9)\n"
     "      --weight-decay D     From 0 to below 1 (default 0.0005)\n"
     "      --seed S             For weights, samples, and random graphs and codecs (default 1)\n",

@@ -228,8 +228,11 @@ static bool complete_model(struct train_settings *settings)
         settings->epochs = model->epochs;
     /* A small batch's noise, at the full rate, would switch the hidden units off for good. */
     double batch_share = fmin(1, (double)settings->batch / (double)defaults.batch);
+    double rate = model->learning_rate;
+    if (settings->partition.kind == PARTITION_BY_LABEL && model->by_label_learning_rate > 0)
+        rate = model->by_label_learning_rate;
     if (isnan(settings->learning_rate))
-        settings->learning_rate = model->learning_rate * batch_share;
+        settings->learning_rate = rate * batch_share;
     return true;
 }
 

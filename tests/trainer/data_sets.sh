@@ -12,6 +12,8 @@ unequal_shares_take_the_same_steps() {
     expect run 'last | .steps == 32 and .test_accuracy > 0.5'
     "$gradwire" train -n 4 --steps 2 "${small[@]}" --partition dirichlet:0.1 >"$scratch/out"
     grep -qE '^partition +dirichlet:0.1, [0-9]+ to [0-9]+ ' "$scratch/out" || fail "$(<"$scratch/out")"
+    train run --model cnn --partition by-label --train-samples 64 --test-samples 1 --steps 1
+    expect run 'first.learning_rate == 0.01'
     refused 2 dirichlet:A train --partition dirichlet:0
 }
 

@@ -5,7 +5,8 @@
 static const struct model_kind kinds[] = {
     {"mlp", .hidden = {3, {256, 128, 100}}, .learning_rate = 0.05, .epochs = 10, dense_create},
     {"softmax", .learning_rate = 0.02, .epochs = 10, dense_create},
-    {"cnn", .hidden = {1, {128}}, .learning_rate = 0.1, .epochs = 6, cnn_create},
+    {"cnn", .hidden = {1, {128}}, .learning_rate = 0.1, .epochs = 6, cnn_create,
+     .by_label_learning_rate = 0.01},
 };
 
 const struct model_kind *model_kind_at(size_t index)

@@ -57,6 +57,8 @@ struct model_kind {
     double learning_rate;        /* the default */
     uint64_t epochs;             /* the default */
     int (*create)(const struct model_shape *shape, struct model **model, struct failure *failure);
+    /* The default under by-label, where the usual one would switch all units off; or 0. */
+    double by_label_learning_rate;
 };
 
 /* NULL past the last. */
