@@ -26,8 +26,8 @@ test_info_describes_the_devices() {
     holds '.[0].rdma_devices | map(.name) == ["rxe0"] and (.[0].ports[0] | .state == "ACTIVE" and
         .mtu == 4096 and .gids[1] == {index: 1, address: "192.0.2.1", type: "RoCE v2",
         interface: "roce0"})'
-    holds ".[0] | .iommu and .huge_pages.reserved == 0 and (.pci_nics[1] | [.address, .driver,
-        .vfio]) == [\"$nic\", \"vfio-pci\", {path: \"$group\", usable: false}]"
+    holds ".[0] | .iommu and .huge_pages.reserved == 0 and (.pci_nics[] | select(.address == \"$nic\") |
+        [.driver, .vfio]) == [\"vfio-pci\", {path: \"$group\", usable: false}]"
     holds '.[0].drivers[] | select(.name == "verbs") | (.ready | not) and (.detail | test("ulimit"))'
     holds ".[0].drivers[] | select(.name == \"dpdk\") | (.ready | not) and (.detail | test(\"$group\"))"
     expect 0 "$GRADWIRE" info
@@ -82,6 +82,7 @@ test_huge_pages_that_the_cgroup_forbids() {
     "${in_pod[@]}" "$GRADWIRE" bench allreduce -s 1M -t 60 >/dev/null &
     eventually grep -qvx 0 cgroups/pod/hugetlb.2MB.current
     kill $!
+    wait $! || true
 }
 
 run_tests "$@"
