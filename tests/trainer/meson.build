@@ -49,7 +49,7 @@ faulty_command = executable(
   dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
 )
 
-foreach name : ['checkpoints', 'exchange', 'outputs', 'resume']
+foreach name : ['checkpoints', 'outputs', 'resume']
   test(
     'trainer-' + name,
     find_program(name + '.sh'),
@@ -64,6 +64,14 @@ test(
   args: [faulty_command, 'everywhere'],
   suite: ['trainer', 'long'],
   timeout: 1200,
+)
+
+test(
+  'trainer-exchange',
+  find_program('exchange.sh'),
+  args: gradwire_command,
+  suite: ['trainer', 'slow'],
+  timeout: 300,
 )
 
 # name: [driver, ranks, further suites]

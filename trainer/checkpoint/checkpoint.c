@@ -57,12 +57,14 @@ static int try_the_disk(struct job *job)
     const struct folder *folder = &job->checkpoints.folder;
     struct path path = folder_file(folder, job->plan.steps, folder->rank);
     struct atomic_file file;
-    int result = atomic_file_open(&file, path.text, job->failure);
-    if (result < 0)
-        return job_agree(job, result);
+    int opened = atomic_file_open(&file, path.text, job->failure);
+    /* After this, every rank has removed its temporary files. */
+    int result = job_agree(job, opened);
     uint64_t bytes = files_to_come(job) * state_file_bytes(job);
-    result = job_agree(job, atomic_file_reserve(&file, bytes, job->failure));
-    atomic_file_abandon(&file);
+    if (result == 0)
+        result = job_agree(job, atomic_file_reserve(&file, bytes, job->failure));
+    if (opened == 0)
+        atomic_file_abandon(&file);
     return result;
 }
 
