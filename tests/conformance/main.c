@@ -30,7 +30,7 @@ static const char usage[] =
     "  --patience X     multiply the cases' timeouts and time limit by X\n"
     "  --time-limit S   seconds until a case counts as hung (default 60)\n"
     "  --max-ranks N    leave out the cases with more ranks\n"
-    "  --except PATTERN leave out these cases\n"
+    "  --except PATTERN leave out these cases; '@(a|b)' is either\n"
     "  --edges FILE     run the gossip_file_* cases on this graph, with a rank per node\n"
     "  --launcher PATH  the gradwire command\n"
     "  --backtrace      print the stacks of a hung case, with gdb\n"
@@ -88,7 +88,7 @@ static void run_case(void **state)
 
 static bool is_chosen(const struct test_case *test, char **patterns)
 {
-    if (test->ranks > max_ranks || fnmatch(excepted, test->name, 0) == 0 ||
+    if (test->ranks > max_ranks || fnmatch(excepted, test->name, FNM_EXTMATCH) == 0 ||
         (strcmp(mode, "threads") == 0 && needs_processes(test)))
         return false;
     for (char **pattern = patterns; *pattern; pattern++)

@@ -82,6 +82,8 @@ if 'verbs' in driver_modules
       'args': [
         ['--timeout', '850', conformance],
         ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4', few_ranks],
+        # Codecs are slow in emulation. The strict provider runs all of their cases.
+        '--except=@(*_coded|coded_!(lengths_2|poison_*|mismatch_*|allreduce_names_*|*_stays_queued))',
       ],
       # The sanitizers see more on the strict provider, and far sooner.
       'suites': ['vm', 'slow'],
