@@ -19,7 +19,7 @@ struct row {
 struct header {
     unsigned line;
     size_t count;
-    size_t from, to, weight; /* or NONE */
+    size_t from, to, weight, index; /* or NONE */
 };
 
 struct reader {
@@ -47,8 +47,15 @@ static struct header header_of(const struct row *row, unsigned line)
     static const char *const to[] = {"target", "dst",      "dest", "destination",
                                      "to",     "receiver", NULL};
     static const char *const weight[] = {"weight", NULL};
-    return (struct header){line, row->count, column_named(row, from), column_named(row, to),
-                           column_named(row, weight)};
+    static const char *const index[] = {"id", "index", "edge", NULL};
+    return (struct header){
+        .line = line,
+        .count = row->count,
+        .from = column_named(row, from),
+        .to = column_named(row, to),
+        .weight = column_named(row, weight),
+        .index = column_named(row, index),
+    };
 }
 
 /* From networkx's {'weight': 0.5} or {'weight': np.float64(0.5)}. Without one, the weight is 1. */
@@ -82,6 +89,26 @@ static int check_weight(struct gw_listing *listing, const char *field)
     return 0;
 }
 
+/* Whether the header speaks against finding the nodes in the first two fields of the row. */
+static int check_nodes_come_first(struct reader *reader, const struct row *row, bool named)
+{
+    const struct header *header = &reader->header;
+    if (row->count < 3 || (row->count == 3 && *row->fields[2] == '{'))
+        return 0;
+    if (named && row->count < header->count && header->from + header->to != 1)
+        return gw_refuse_line(&reader->listing,
+                              "it has %zu fields, but line %u names %zu columns; fill in the empty "
+                              "ones, put the nodes first, or put # before a title",
+                              row->count, header->line, header->count);
+    if (!named && row->count == header->count &&
+        (header->weight < 2 || (header->index == 0 && header->weight == NONE)))
+        return gw_refuse_line(&reader->listing,
+                              "it is unclear which two columns of line %u hold the nodes; name "
+                              "them source and target, or put # before a title",
+                              header->line);
+    return 0;
+}
+
 /* Without a header that names them, the columns are: from, to, and maybe a weight. */
 static int find_columns(struct reader *reader, const struct row *row, struct header *columns)
 {
@@ -94,13 +121,16 @@ static int find_columns(struct reader *reader, const struct row *row, struct hea
                               "it has %zu fields, but line %u names %zu columns; name them all, "
                               "leave out any column of row numbers, or put # before a title",
                               row->count, header->line, header->count);
+    int error = check_nodes_come_first(reader, row, named);
+    if (error)
+        return error;
     bool reversed = named && header->to < header->from;
     *columns = (struct header){.from = reversed, .to = !reversed, .weight = NONE};
     if (named && row->count == header->count)
         *columns = *header;
     else if (row->count == 3)
         columns->weight = 2;
-    else if (row->count > 3 && !(named && header->from + header->to == 1))
+    else if (row->count > 3 && !named)
         return gw_refuse_line(listing,
                               "it has %zu fields; write two nodes on each line, or use "
                               "adjacency:PATH for lists of neighbours",
@@ -149,7 +179,7 @@ static int take_line(struct reader *reader)
 
 static int read_list(gw_topology *topology, const char *path, bool both_ways)
 {
-    struct reader reader = {.header = {.from = NONE, .to = NONE, .weight = NONE}};
+    struct reader reader = {.header = {.from = NONE, .to = NONE, .weight = NONE, .index = NONE}};
     struct gw_listing *listing = &reader.listing;
     int error = gw_listing_open(listing, topology, path);
     while (!error && gw_text_next_line(&listing->text))
