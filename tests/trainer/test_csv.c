@@ -119,6 +119,7 @@ static void what_is_wrong_or_ambiguous_is_named(void **state)
         {"1,5,0\n0,6,1\n", "line 1", "both column 1 and column 3 could hold the labels"},
         {"1.5,5,0.5\n0,6,1\n", "line 1", "neither column 1 nor column 3"},
         {"0,1,2\n1.5,2,0\n", "line 1", "could be a sample or the names"},
+        {"0,1,2,3,0\n1.5,2,3,4,1\n2.5,2,3,4,0\n", "line 1", "could be a sample or the names"},
         {"400,410,pet\n" ROWS, "line 1", "could be a header"},
         {"1,2,target\n3,4,decoy\n5,6,target\n", "line 1", "is a label in line 3"},
     };
@@ -131,6 +132,29 @@ static void what_is_wrong_or_ambiguous_is_named(void **state)
     assert_request_refused(everything, "train.csv, line 1", "UTF-16");
     save_bytes("train.csv", HEADER "1,2,dog\0", sizeof HEADER + 7);
     assert_request_refused(everything, "train.csv, line 2", "NUL byte");
+}
+
+/* pandas.concat() of unnamed features and labels calls two columns 0. */
+static void joined_frames_have_a_header(void **state)
+{
+    (void)state;
+    const char *texts[] = {
+        "0,1,2,3,4,0\n0.5,1,1,1,2.5,1\n1.5,1,1,1,3.5,0\n",
+        "0,0,1,2,3,4\n1,0.5,1,1,1,2.5\n0,1.5,1,1,1,3.5\n",
+        ",0,1,2,3,4,0\n0,0.5,1,1,1,2.5,1\n1,1.5,1,1,1,3.5,0\n",
+    };
+    static const float values[] = {0.5f, 1, 1, 1, 2.5f, 1.5f, 1, 1, 1, 3.5f};
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        struct dataset data;
+        struct failure failure;
+        save_both(texts[i]);
+        if (dataset_load(&data, &everything, &failure) < 0)
+            fail_msg("%s\nis refused: %s", texts[i], failure.text);
+        assert_int_equal(data.training.count, 2);
+        assert_memory_equal(data.test.values, values, sizeof values);
+        assert_memory_equal(data.test.labels, "\1\0", 2);
+        dataset_free(&data);
+    }
 }
 
 static void a_flag_chooses_the_label(void **state)
@@ -387,6 +411,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_A_FOLDER(every_spelling_gives_the_same_samples),
         IN_A_FOLDER(what_is_wrong_or_ambiguous_is_named),
+        IN_A_FOLDER(joined_frames_have_a_header),
         IN_A_FOLDER(a_flag_chooses_the_label),
         IN_A_FOLDER(the_test_file_must_match),
         IN_A_FOLDER(finds_the_usual_names),

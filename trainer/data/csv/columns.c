@@ -219,7 +219,12 @@ static int follow_names(struct columns *columns, const struct layout *layout,
     size_t expected = next_feature(training, model->width, 0);
     for (size_t i = 0; i < layout->width; i++) {
         const char *name = layout->names[i];
-        if (expected < model->width && strcasecmp(name, model->names[expected]) == 0) {
+        /* A feature may have the label's name. */
+        bool in_labels_place = layout->width == model->width && i == training->label &&
+                               strcasecmp(name, model->names[i]) == 0;
+        if (in_labels_place) {
+            columns->label = i;
+        } else if (expected < model->width && strcasecmp(name, model->names[expected]) == 0) {
             columns->is_feature[i] = true;
             expected = next_feature(training, model->width, expected + 1);
         } else if (columns->label == NO_COLUMN &&

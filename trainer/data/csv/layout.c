@@ -10,6 +10,7 @@
 enum {
     SURVEYED_ROWS = 100,
     SURE_SEQUENCE = 5, /* so many values that count up are no sample */
+    JOINED_LEAST = 3,  /* as 0,1,0 is a usual sample */
 };
 
 /* What the first rows look like with one separator. */
@@ -110,11 +111,16 @@ static bool names_the_label(const struct layout *layout, const struct records *r
     return false;
 }
 
-/* pandas calls unnamed columns 0, 1, 2 and so on. A named one may stand at either end. */
-static size_t numbered_names(const struct records *records)
+/*
+ * pandas calls unnamed columns 0, 1, 2 and so on. A named one may stand at either end. The column
+ * `skipped` is not looked at.
+ */
+static size_t numbered_names(const struct records *records, size_t skipped)
 {
     size_t count = 0;
     for (size_t i = 0; i < records->count; i++) {
+        if (i == skipped)
+            continue;
         char expected[24];
         struct number number;
         snprintf(expected, sizeof expected, "%zu", count);
@@ -126,16 +132,28 @@ static size_t numbered_names(const struct records *records)
     return count;
 }
 
+/* Unnamed labels that were joined to either end of unnamed features are called 0 as well. */
+static size_t joined_names(const struct records *records)
+{
+    size_t ends[] = {!*records_field(records, 0), records->count - 1};
+    for (size_t i = 0; i < 2; i++)
+        if (strcmp(records_field(records, ends[i]), "0") == 0 &&
+            numbered_names(records, ends[i]) >= JOINED_LEAST)
+            return numbered_names(records, ends[i]);
+    return 0;
+}
+
 /* Returns whether the first row of the table is a header, or a failure. */
 static int is_header(const struct layout *layout, const struct records *records,
                      struct failure *failure)
 {
     if (count_numbers(records) == 0 || names_the_label(layout, records))
         return true;
-    size_t numbered = numbered_names(records);
+    size_t joined = joined_names(records);
+    size_t numbered = joined ? joined : numbered_names(records, SIZE_MAX);
     if (numbered >= SURE_SEQUENCE || (numbered > 0 && !*records_field(records, 0)))
         return true;
-    if (numbered < records->count)
+    if (numbered + (joined > 0) < records->count)
         return false;
     return FAIL_AT(failure, -EINVAL, records,
                    "the numbers from 0 to %zu could be a sample or the names of the columns; give "
