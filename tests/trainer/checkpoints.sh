@@ -127,6 +127,20 @@ each_host_may_have_its_own_folder() {
     refused 1 "host1/step-000000010-rank-1.ckpt is missing" "${hosts[@]}" 0 "${job[@]}"
 }
 
+a_lone_checkpoint_outlives_a_missing_file() {
+    local job=("${again[@]}" --epochs 1) own=step-000000005-rank-1.ckpt
+    rm -rf "$folder"
+    refused 0 afresh "${job[@]}"
+    mv "$folder/$own" "$scratch"
+    untouched "$own is missing" "${job[@]}"
+    mv "$scratch/$own" "$folder"
+    refused 0 "resuming after step 5" "${job[@]}"
+    # A kill in the first save of the next run leaves the same files, and is no loss.
+    rm "$folder"/*.ckpt
+    FAULT="1 rename 1 full" refused 1 "No space left" "${job[@]}"
+    refused 0 afresh "${job[@]}"
+}
+
 a_bad_disk_loses_nothing() {
     refused 1 "cannot keep checkpoints in $scratch/whole/below" "${again[@]}" \
         --checkpoint "$scratch/whole/below"
@@ -172,4 +186,4 @@ version_1_still_opens() {
 run_checks the_last_two_are_kept another_run_is_left_alone \
     a_graph_file_may_move_but_not_change damage_is_refused_by_name \
     a_right_checksum_is_not_enough each_host_may_have_its_own_folder a_bad_disk_loses_nothing \
-    a_live_run_keeps_its_folder version_1_still_opens
+    a_lone_checkpoint_outlives_a_missing_file a_live_run_keeps_its_folder version_1_still_opens

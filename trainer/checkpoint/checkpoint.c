@@ -123,6 +123,8 @@ int checkpoint_if_due(struct job *job)
         return result;
 
     struct checkpoints *checkpoints = &job->checkpoints;
+    if (!checkpoints->newest)
+        folder_confirm(&checkpoints->folder, checkpoints->run);
     struct failure leftover;
     if (checkpoints->before && folder_remove(&checkpoints->folder, checkpoints->before, &leftover))
         job_note(job, "an old checkpoint stays: %s", leftover.text);

@@ -168,6 +168,24 @@ int folder_remove(const struct folder *folder, uint64_t step, struct failure *fa
     return cannot_use(folder->path, errno, failure);
 }
 
+static off_t place_of_note(const struct folder *folder)
+{
+    return folder->rank * (off_t)sizeof(uint64_t);
+}
+
+void folder_confirm(const struct folder *folder, uint64_t run)
+{
+    if (pwrite(folder->lock, &run, sizeof run, place_of_note(folder)) == sizeof run)
+        (void)fdatasync(folder->lock);
+}
+
+bool folder_is_confirmed(const struct folder *folder, uint64_t run)
+{
+    uint64_t noted;
+    return pread(folder->lock, &noted, sizeof noted, place_of_note(folder)) == sizeof noted &&
+           noted == run;
+}
+
 void folder_remove_temporaries(const struct folder *folder)
 {
     DIR *listing = opendir(folder->path);

@@ -3,6 +3,7 @@
 #define GW_TRAINER_CHECKPOINT_FOLDER_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -36,6 +37,13 @@ struct path folder_file(const struct folder *folder, uint64_t step, int rank);
 uint64_t folder_newest(const struct folder *folder, uint64_t limit);
 
 int folder_remove(const struct folder *folder, uint64_t step, struct failure *failure);
+
+/*
+ * Note that every rank has had a checkpoint of `run`, which a run's first files cannot tell. The
+ * note lies in the lock file, and may get lost.
+ */
+void folder_confirm(const struct folder *folder, uint64_t run);
+bool folder_is_confirmed(const struct folder *folder, uint64_t run);
 
 /* Remove what this rank left half written when it was killed. */
 void folder_remove_temporaries(const struct folder *folder);

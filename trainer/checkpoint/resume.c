@@ -51,6 +51,8 @@ static int survey_own_files(struct job *job, struct survey *survey)
             survey->once_complete = (int64_t)checkpoint.previous;
         checkpoint_free(&checkpoint);
     }
+    if (!survey->once_complete && folder_is_confirmed(folder, (uint64_t)survey->run))
+        survey->once_complete = survey->newest_own;
     return result;
 }
 
