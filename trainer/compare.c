@@ -11,19 +11,19 @@ static void add_samples(struct facts *facts, const char *name, const struct samp
               samples->checksum);
 }
 
-/* A graph's file may lie elsewhere on each host. The library compares what is in it. */
-static const char *graph_without_path(const char *graph)
+const char *graph_file(const char *graph)
 {
     static const char *const kinds[] = {"file:", "directed:", "adjacency:"};
-    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++)
+    for (size_t i = 0; graph && i < sizeof kinds / sizeof kinds[0]; i++)
         if (strncmp(graph, kinds[i], strlen(kinds[i])) == 0)
-            return "from a file";
-    return graph;
+            return graph + strlen(kinds[i]);
+    return NULL;
 }
 
 static void add_neighbours(struct facts *facts, const struct exchange *exchange)
 {
-    facts_add(facts, "graph", "%s", graph_without_path(exchange->graph));
+    /* A graph's file may lie elsewhere on each host. The library compares what is in it. */
+    facts_add(facts, "graph", "%s", graph_file(exchange->graph) ? "from a file" : exchange->graph);
     if (strcmp(exchange->method, "auto") != 0)
         facts_add(facts, "method", "%s", exchange->method);
     if (exchange->consensus_step > 0)

@@ -162,10 +162,11 @@ int job_open(struct job *job)
     if (result == 0)
         result = job_agree(job, job_compare_with_first_rank(job));
     if (result == 0)
-        result = outputs_check(job);
-    if (result == 0)
         result = job_agree(job, job->settings->algorithm->open(&job->learner, job->failure));
-    return result < 0 ? result : checkpoints_open(job);
+    /* This goes first, as it makes a folder that the outputs may lie in. */
+    if (result == 0)
+        result = checkpoints_open(job);
+    return result < 0 ? result : outputs_check(job);
 }
 
 void job_close(struct job *job)

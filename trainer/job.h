@@ -63,4 +63,7 @@ int job_measure(struct job *job, struct train_report *report);
 /* Collective: hash the parameters of all ranks into the outcome. */
 int job_hash_parameters(struct job *job);
 
+/* The path in the name of a graph, or NULL if it has none or is NULL itself. */
+const char *graph_file(const char *graph);
+
 #endif

@@ -1,26 +1,10 @@
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cli/train/format.h"
+#include "trainer/json_text.h"
 #include "trainer/model/blas.h"
-
-/* JSON is UTF-8, and a path need not be. NULL gives null. */
-static json_t *text(const char *string)
-{
-    json_t *value = string ? json_string(string) : json_null();
-    char *ascii = value ? NULL : strdup(string);
-    if (!ascii)
-        return value;
-    for (char *c = ascii; *c; c++)
-        if ((unsigned char)*c > 0x7f)
-            *c = '?';
-    value = json_string(ascii);
-    free(ascii);
-    return value;
-}
 
 static void print_line(json_t *line)
 {
@@ -41,7 +25,7 @@ static void set_count(json_t *line, const char *name, uint64_t count)
 
 static void set_text(json_t *line, const char *name, const char *string)
 {
-    json_object_set_new(line, name, text(string));
+    json_object_set_new(line, name, json_text(string));
 }
 
 static void set_real(json_t *line, const char *name, double number)

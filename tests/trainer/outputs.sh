@@ -67,6 +67,31 @@ bad_paths_are_found_before_training() {
     refused 1 "it is a device or a pipe" train "${small[@]}" --save "$scratch/pipe"
 }
 
+an_output_replaces_no_input_and_no_other_output() {
+    local csv=$scratch/pets.csv edges=$scratch/pair before
+    printf 'a,label\n1,cat\n2,dog\n3,cat\n4,dog\n' >"$csv"
+    echo 0 1 >"$edges"
+    before=$(b2sum "$csv" "$edges")
+    refused 1 "--report and --data name the same file" train --data "$csv" --report "$csv"
+    refused 1 "--save and --graph name the same file" train -n 2 --data "$csv" \
+        --graph "file:$edges" --save "$scratch/./pair"
+    refused 1 "--save and --report name the same file" train --data "$csv" \
+        --save "$scratch/new" --report "$scratch/./new"
+    [[ $(b2sum "$csv" "$edges") == "$before" ]] || fail "an input changed"
+}
+
+outputs_may_go_into_a_new_checkpoint_folder() {
+    train inside "${small[@]}" --checkpoint "$scratch/run1" --save "$scratch/run1/model"
+    [[ -s $scratch/run1/model ]] || fail "no model"
+}
+
+# Excel on Windows saves accents as single bytes.
+classes_that_are_not_utf8_are_still_listed() {
+    printf 'a,label\n1,k\xe4se\n2,brot\n3,k\xe4se\n4,brot\n' >"$scratch/food.csv"
+    train food --data "$scratch/food.csv" --hidden 2 --steps 1 --save "$scratch/food.model"
+    grep -qaF '"classes":"[\"brot\",\"k?se\"]"' "$scratch/food.model" || fail "no classes"
+}
+
 a_failed_write_leaves_the_old_file() {
     cp "$model" "$scratch/before"
     ln -s "$model" "$scratch/link"
@@ -80,4 +105,5 @@ a_failed_write_leaves_the_old_file() {
 
 run_checks the_saved_model_has_the_reported_loss the_report_has_the_run_and_needs_nothing \
     a_report_of_single_points_has_axes bad_paths_are_found_before_training \
-    a_failed_write_leaves_the_old_file
+    an_output_replaces_no_input_and_no_other_output outputs_may_go_into_a_new_checkpoint_folder \
+    classes_that_are_not_utf8_are_still_listed a_failed_write_leaves_the_old_file

@@ -1,6 +1,55 @@
 #include "trainer/output/output.h"
 
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
 #include "trainer/atomic_file.h"
+
+static bool is_same_inode(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static const char *last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* The file need not exist yet. */
+static bool is_same_file(const char *a, const char *b)
+{
+    char first[PATH_MAX], second[PATH_MAX];
+    snprintf(first, sizeof first, "%s", a);
+    snprintf(second, sizeof second, "%s", b);
+    return is_same_inode(a, b) || (strcmp(last_part(a), last_part(b)) == 0 &&
+                                   is_same_inode(dirname(first), dirname(second)));
+}
+
+static int check_paths_differ(const struct train_settings *settings, struct failure *failure)
+{
+    enum {
+        OUTPUTS = 2,
+    };
+    const struct {
+        const char *option, *path;
+    } files[] = {
+        {"--save", settings->save},
+        {"--report", settings->report},
+        {"--data", settings->data},
+        {"--graph", graph_file(settings->exchange.graph)},
+    };
+    for (size_t i = 0; i < OUTPUTS; i++)
+        for (size_t j = i + 1; j < sizeof files / sizeof files[0]; j++)
+            if (files[i].path && files[j].path && is_same_file(files[i].path, files[j].path))
+                return FAIL(failure, -EINVAL, "%s and %s name the same file, %s; give %s another",
+                            files[i].option, files[j].option, files[i].path, files[i].option);
+    return 0;
+}
 
 static int try_path(const char *path, uint64_t bytes, struct failure *failure)
 {
@@ -19,7 +68,9 @@ int outputs_check(struct job *job)
 {
     int result = 0;
     if (gw_rank(job->comm) == 0) {
-        result = try_path(job->settings->save, safetensors_bytes(job), job->failure);
+        result = check_paths_differ(job->settings, job->failure);
+        if (result == 0)
+            result = try_path(job->settings->save, safetensors_bytes(job), job->failure);
         if (result == 0)
             result = try_path(job->settings->report, report_bytes(job), job->failure);
     }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "trainer/atomic_file.h"
+#include "trainer/json_text.h"
 #include "trainer/output/output.h"
 
 enum {
@@ -58,12 +59,12 @@ static void add_input_scaling(struct contents *contents, const struct dataset *d
     }
 }
 
-/* A JSON array, as a string. NULL if the classes have no names, or one is not UTF-8. */
+/* A JSON array, as a string. NULL if the classes have no names. */
 static json_t *class_names(const struct dataset *data)
 {
     json_t *names = json_array();
     for (size_t i = 0; data->class_names && i < data->classes; i++)
-        json_array_append_new(names, json_string(data->class_names[i]));
+        json_array_append_new(names, json_text(data->class_names[i]));
     char *text = json_array_size(names) == data->classes ? json_dumps(names, JSON_COMPACT) : NULL;
     json_t *string = json_string(text);
     free(text);
