@@ -1,7 +1,7 @@
 /*
  * Rounds that overlap with the caller's work. A thread of the handle runs them in order, on copies.
- * A round that starts behind another takes that one's result plus the caller's changes since, so
- * together they compute what blocking rounds would. Mixing stale values instead can diverge.
+ * A round that starts behind others first gets their changes added to its copy, so together they
+ * compute what blocking rounds would. Mixing stale values instead can diverge.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,8 +19,6 @@ struct copy {
 struct flight {
     uint64_t round;
     struct gw_plan plan;
-    /* If chained, until it runs: `before` is the caller's tensors, and `after` the base. */
-    bool chained;
     struct copy before, after;
     struct gw_outcome outcome;
     int error;
@@ -28,11 +26,8 @@ struct flight {
 };
 
 struct gw_flights {
-    /* One more than may be in flight, if they chain: the one before is read after its finish. */
     struct flight *ring;
     size_t length;
-    struct copy
-        base; /* what the caller's tensors would be without its changes since the last start */
     uint32_t oldest_sequence;
 
     pthread_t thread;
@@ -97,9 +92,6 @@ static struct flight *flight_at(const struct gw_flights *flights, uint64_t numbe
 static void fly(gw_gossip *gossip, uint64_t number)
 {
     struct flight *flight = flight_at(gossip->flights, number);
-    if (flight->chained)
-        rebase_all(gossip, flight->before.tensors, &flight->after,
-                   &flight_at(gossip->flights, number - 1)->after);
     copy_all(gossip, flight->after.tensors, flight->before.tensors);
     flight->outcome.mass = gossip->mass;
     flight->outcome.lost_count = 0;
@@ -107,6 +99,19 @@ static void fly(gw_gossip *gossip, uint64_t number)
                                   &flight->outcome);
     if (flight->error)
         snprintf(flight->text, sizeof flight->text, "%s", gw_last_error());
+}
+
+/*
+ * The thread does this for the rounds that have started before `earlier` is done, and the caller
+ * for those that start after. Both come with the lock, which is dropped meanwhile.
+ */
+static void pass_on_change(const gw_gossip *gossip, uint64_t earlier, uint64_t later)
+{
+    struct gw_flights *flights = gossip->flights;
+    const struct flight *from = flight_at(flights, earlier);
+    pthread_mutex_unlock(&flights->lock);
+    rebase_all(gossip, flight_at(flights, later)->before.tensors, &from->before, &from->after);
+    pthread_mutex_lock(&flights->lock);
 }
 
 static void *serve(void *argument)
@@ -122,6 +127,8 @@ static void *serve(void *argument)
         pthread_mutex_unlock(&flights->lock);
         fly(gossip, flights->done);
         pthread_mutex_lock(&flights->lock);
+        for (uint64_t later = flights->done + 1; later < flights->started; later++)
+            pass_on_change(gossip, flights->done, later);
         flights->done++;
         pthread_cond_broadcast(&flights->changed);
     }
@@ -131,10 +138,9 @@ static void *serve(void *argument)
 
 static bool make_ring(const gw_gossip *gossip, struct gw_flights *flights)
 {
-    bool chains = gossip->flight_limit > 1;
-    size_t length = gossip->flight_limit + chains;
+    size_t length = gossip->flight_limit;
     flights->ring = calloc(length, sizeof *flights->ring);
-    bool made = flights->ring && (!chains || make_copy(gossip, &flights->base));
+    bool made = flights->ring != NULL;
     while (made && flights->length < length) {
         struct flight *flight = &flights->ring[flights->length++];
         made = gw_round_reserve(&gossip->graph, &flight->plan, &flight->outcome) &&
@@ -192,7 +198,6 @@ void gw_flights_close(gw_gossip *gossip)
         free_copy(&flights->ring[i].before);
         free_copy(&flights->ring[i].after);
     }
-    free_copy(&flights->base);
     pthread_cond_destroy(&flights->changed);
     pthread_mutex_destroy(&flights->lock);
     free(flights->ring);
@@ -234,19 +239,15 @@ int gw_gossip_start(gw_gossip *gossip, void *const *tensors)
     flight->round = gossip->next_round;
     copy_plan(&flight->plan, &gossip->next_plan);
     gw_gossip_go_to_round(gossip, gossip->next_round + 1);
-    flight->chained = gossip->in_flight++ > 0;
-    if (flight->chained) {
-        struct copy spare = flight->after;
-        flight->after = flights->base;
-        flights->base = spare;
-    } else {
+    if (gossip->in_flight == 0)
         flights->oldest_sequence = gossip->bundle.sequence + 1;
-    }
     copy_all(gossip, flight->before.tensors, tensors);
-    if (flights->base.memory)
-        copy_all(gossip, flights->base.tensors, tensors);
 
     pthread_mutex_lock(&flights->lock);
+    for (uint64_t earlier = flights->started - gossip->in_flight; earlier < flights->done;
+         earlier++)
+        pass_on_change(gossip, earlier, flights->started);
+    gossip->in_flight++;
     flights->started++;
     pthread_cond_broadcast(&flights->changed);
     pthread_mutex_unlock(&flights->lock);
@@ -291,10 +292,7 @@ int gw_gossip_finish(gw_gossip *gossip, void *const *tensors)
     gossip->last.mass = flight->outcome.mass;
     gossip->last.lost_count = flight->outcome.lost_count;
     memcpy(gossip->last.lost, flight->outcome.lost, flight->outcome.lost_count * sizeof(int));
-    if (!flight->error || flight->error == -EDOM) {
+    if (!flight->error || flight->error == -EDOM)
         rebase_all(gossip, tensors, &flight->before, &flight->after);
-        if (gossip->in_flight > 0)
-            rebase_all(gossip, flights->base.tensors, &flight->before, &flight->after);
-    }
     return flight->error ? gw_fail(flight->error, "%s", flight->text) : 0;
 }

@@ -65,6 +65,28 @@ static void gossip_overlap_keeps_local_updates(struct rank *r)
     }
 }
 
+/* Large values pass through a pipeline that never drains, and their rounding must not stay. */
+static void gossip_overlap_keeps_no_rounding_errors(struct rank *r)
+{
+    for (int depth = 2; depth <= 4; depth++) {
+        struct consensus c = consensus_open(r, OPTIONS(.rounds = depth), GW_F32, 100);
+        for (int round = 0; round < 60; round++) {
+            if (round >= depth)
+                OK(gw_gossip_finish(c.gossip, &c.x));
+            OK(gw_gossip_start(c.gossip, &c.x));
+            for (size_t i = 0; round < 45 && i < c.count; i++)
+                consensus_set(&c, i,
+                              round < 5 ? 1e6 * noise((uint64_t)round, r->id, i)
+                                        : 0.7 * consensus_get(&c, i));
+        }
+        for (int i = 0; i < depth; i++)
+            OK(gw_gossip_finish(c.gossip, &c.x));
+        CHECK_THAT(consensus_spread(&c) < 1e-4, "with %d in flight the ranks are %g apart", depth,
+                   consensus_spread(&c));
+        consensus_close(&c);
+    }
+}
+
 /* Rank 0 makes no call while the other's rounds, on two handles and in the other order, complete.
  */
 static void gossip_overlap_advances_by_itself(struct rank *r)
@@ -177,6 +199,7 @@ const struct test_case gossip_overlap_cases[] = {
     VARIANT(gossip_overlap_alone_gives_the_same_bits, "2", 0, 2),
     VARIANT(gossip_overlap_alone_gives_the_same_bits, "3", 0, 3),
     CASE(gossip_overlap_keeps_local_updates, 4),
+    CASE(gossip_overlap_keeps_no_rounding_errors, 3),
     CASE(gossip_overlap_advances_by_itself, 2),
     CASE(gossip_overlap_refuses_misuse, 2),
     CASE(gossip_overlap_forgets_nan, 2),
