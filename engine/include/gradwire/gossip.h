@@ -130,7 +130,7 @@ GW_API int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity);
 
 /**
  * This rank's push-sum mass after the last finished round; 1 without push-sum. Rounds keep the sum
- * over ranks of mass times value, so divide a local update by the mass to make it count once.
+ * over ranks of mass times value, so divide an update between rounds by it to make it count once.
  */
 GW_API double gw_gossip_mass(const gw_gossip *gossip);
 
