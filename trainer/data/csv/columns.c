@@ -130,13 +130,33 @@ static void observe(struct candidate *candidate, const struct records *records)
         candidate->values[candidate->distinct++] = number.value;
 }
 
+static bool could_be_labels(const struct candidate *end)
+{
+    return end->possible && end->distinct > 1 && classes_are_few(end->distinct, end->rows);
+}
+
+/* Text in the midst of the features may be a feature too, such as True and False. */
+static int check_ends_hold_no_labels(const struct columns *columns, const struct layout *layout,
+                                     const struct candidate ends[2], struct failure *failure)
+{
+    for (size_t i = 0; i < 2; i++)
+        if (could_be_labels(&ends[i]))
+            return FAIL(failure, -EINVAL,
+                        "%s, line %zu: both the text in %s and the numbers in %s could be the "
+                        "labels; choose with --label-column, and write features as numbers",
+                        layout->path, layout->names ? layout->header_line : layout->first_line,
+                        layout_column_name(layout, columns->label).text,
+                        layout_column_name(layout, ends[i].column).text);
+    return 0;
+}
+
 static int choose_an_end(struct columns *columns, const struct layout *layout,
                          struct candidate ends[2], struct failure *failure)
 {
     size_t pixels = ends[1].column - ends[0].column;
     bool is_picture = pixels >= CSV_PIXELS_LEAST && image_square(pixels).channels;
     for (size_t i = 0; i < 2; i++)
-        ends[i].possible &= ends[i].distinct > 1 && classes_are_few(ends[i].distinct, ends[i].rows);
+        ends[i].possible = could_be_labels(&ends[i]);
     /* The corner of a picture is nearly always background. */
     for (size_t i = 0; is_picture && ends[0].possible && ends[1].possible && i < 2; i++)
         if (ends[i].zeros > ends[i].rows / 10 * 9 && ends[1 - i].zeros <= ends[i].rows / 10 * 9)
@@ -167,14 +187,17 @@ static int label_by_values(struct columns *columns, const struct layout *layout,
         columns->label = 0;
     if (result > 0)
         result = label_by_text(columns, layout, &records, failure);
-    for (; result > 0 && columns->label == NO_COLUMN;
-         result = layout_next_sample(layout, &records, failure)) {
+    bool in_doubt = columns->label == NO_COLUMN ||
+                    (columns->label > ends[0].column && columns->label < ends[1].column);
+    for (; result > 0 && in_doubt; result = layout_next_sample(layout, &records, failure)) {
         observe(&ends[0], &records);
         observe(&ends[1], &records);
     }
     records_close(&records);
-    if (result < 0 || columns->label != NO_COLUMN)
-        return result < 0 ? result : 0;
+    if (result < 0)
+        return result;
+    if (columns->label != NO_COLUMN)
+        return check_ends_hold_no_labels(columns, layout, ends, failure);
     return choose_an_end(columns, layout, ends, failure);
 }
 

@@ -143,6 +143,15 @@ static size_t joined_names(const struct records *records)
     return 0;
 }
 
+static bool counts_from_one(const struct records *records)
+{
+    struct number number;
+    for (size_t i = 0; i < records->count; i++)
+        if (!number_parse(records_field(records, i), &number) || number.value != (double)(i + 1))
+            return false;
+    return records->count >= SURE_SEQUENCE;
+}
+
 /* Returns whether the first row of the table is a header, or a failure. */
 static int is_header(const struct layout *layout, const struct records *records,
                      struct failure *failure)
@@ -153,12 +162,13 @@ static int is_header(const struct layout *layout, const struct records *records,
     size_t numbered = joined ? joined : numbered_names(records, SIZE_MAX);
     if (numbered >= SURE_SEQUENCE || (numbered > 0 && !*records_field(records, 0)))
         return true;
-    if (numbered + (joined > 0) < records->count)
+    bool from_one = counts_from_one(records);
+    if (!from_one && numbered + (joined > 0) < records->count)
         return false;
     return FAIL_AT(failure, -EINVAL, records,
-                   "the numbers from 0 to %zu could be a sample or the names of the columns; give "
+                   "the numbers from %d to %zu could be a sample or the names of the columns; give "
                    "the file a header that calls one column 'label'",
-                   numbered - 1);
+                   from_one, from_one ? records->count : numbered - 1);
 }
 
 /* Quotes keep the spaces round a name from libcsv. */
@@ -186,7 +196,7 @@ static int take_header(struct layout *layout, const struct records *records,
 static int try_commented_header(struct layout *layout, size_t line, struct failure *failure)
 {
     struct records records;
-    struct dialect dialect = {layout->dialect.separator, line};
+    struct dialect dialect = {.separator = layout->dialect.separator, .uncommented_line = line};
     int result = records_open(&records, layout->path, dialect, failure);
     while (result >= 0 && records.line < line)
         result = records_next(&records, failure);
@@ -252,6 +262,7 @@ int layout_survey(struct layout *layout, const char *path, const char *label_col
     if (result == 0)
         result = find_table(layout, &records, failure);
     records_close(&records);
+    layout->dialect.width = layout->width;
     return result;
 }
 

@@ -193,6 +193,20 @@ static bool is_comment(const char *text)
     return !marked && strncmp(text, "#N/A", 4) != 0;
 }
 
+/* Such as "#cat,3,4". A sample that was commented out has a space or a number after its #. */
+static bool may_be_a_sample(const struct dialect *dialect, struct line comment)
+{
+    size_t fields = 1, label_end = 0;
+    for (size_t i = comment.length; i-- > 0;)
+        if (comment.text[i] == dialect->separator) {
+            fields++;
+            label_end = i;
+        }
+    return dialect->separator != ' ' && fields == dialect->width &&
+           !strchr(" \t#+-.0123456789", comment.text[1]) &&
+           strspn(comment.text + label_end + 1, "+-.0123456789") > 0;
+}
+
 int records_next(struct records *records, struct failure *failure)
 {
     records->count = records->comment_line = 0;
@@ -211,6 +225,10 @@ int records_next(struct records *records, struct failure *failure)
         if (bare.length > 0 && records->line == records->dialect.uncommented_line) {
             line = bare = without_indent((struct line){bare.text + 1, bare.length - 1});
         } else if (is_comment(bare.text)) {
+            if (may_be_a_sample(&records->dialect, bare))
+                return FAIL_AT(failure, -EINVAL, records,
+                               "this could be a comment or a sample whose label starts with #; put "
+                               "a space after the # of a comment, or quotes round the label");
             records->comment_line = records->line;
             continue;
         }
