@@ -26,6 +26,9 @@ struct reader {
     struct gw_listing listing;
     struct header header;
     size_t columns; /* of the first edge */
+    unsigned first_line;
+    int indexed_rows; /* that could be a row number and two nodes, from the first edge on */
+    bool third_varies;
 };
 
 static size_t column_named(const struct row *row, const char *const *names)
@@ -138,6 +141,29 @@ static int find_columns(struct reader *reader, const struct row *row, struct hea
     return 0;
 }
 
+static void look_for_row_numbers(struct reader *reader, const struct row *row, int first)
+{
+    int third;
+    if (reader->indexed_rows == 0)
+        reader->first_line = reader->listing.text.line;
+    bool indexed = row->count == 3 && reader->header.count != 3 && first == reader->indexed_rows &&
+                   gw_listing_number(row->fields[2], &third) &&
+                   third < reader->listing.topology->size;
+    reader->third_varies |= indexed && third != 1;
+    reader->indexed_rows = indexed ? first + 1 : -1;
+}
+
+static int check_no_row_numbers(const struct reader *reader)
+{
+    if (reader->indexed_rows < 2 || !reader->third_varies)
+        return 0;
+    return gw_fail(-EINVAL,
+                   "%.300s, line %u: it is unclear whether the first column numbers the rows or "
+                   "the third has weights; leave that column out, or name the others source and "
+                   "target",
+                   reader->listing.path, reader->first_line);
+}
+
 static int take_edge(struct reader *reader, const struct row *row)
 {
     struct gw_listing *listing = &reader->listing;
@@ -157,6 +183,7 @@ static int take_edge(struct reader *reader, const struct row *row)
                               "alike, or use adjacency:PATH for lists of neighbours",
                               count, reader->columns);
     reader->columns = count;
+    look_for_row_numbers(reader, row, from);
     return gw_listing_add(listing, from, to);
 }
 
@@ -184,6 +211,8 @@ static int read_list(gw_topology *topology, const char *path, bool both_ways)
     int error = gw_listing_open(listing, topology, path);
     while (!error && gw_text_next_line(&listing->text))
         error = take_line(&reader);
+    if (!error)
+        error = check_no_row_numbers(&reader);
     if (!error)
         error = gw_listing_check_nodes(listing);
     if (!error)

@@ -136,6 +136,7 @@ static void bad_files_name_the_line_and_the_cause(void **state)
         {"file", "0 1 2 3\n", "use adjacency:PATH"},
         {"file", ",source,target\n0,0,1\n", "line 2: it has 3 fields, but line 1 names 2 columns"},
         {"file", "id,source,target,label\n0,0,1,\n", "line 2: it has 3 fields, but line 1 names 4"},
+        {"file", "0,0,1\n1,1,2\n2,1,3\n", "line 1: it is unclear whether the first column"},
         {"file", "id,u,v\n0,2,1\n", "line 2: it is unclear which two columns of line 1"},
         {"file", "weight,u,v\n1,2,3\n", "line 2: it is unclear which two columns of line 1"},
         {"adjacency", "# none\n", "names no node"},
