@@ -66,6 +66,14 @@ test(
   timeout: 1200,
 )
 
+test(
+  'trainer-exchange',
+  find_program('exchange.sh'),
+  args: gradwire_command,
+  suite: ['trainer', 'slow'],
+  timeout: 300,
+)
+
 # name: [driver, ranks, further suites]
 same_bits_cases = {
   'shm': ['shm', '4', []],

@@ -57,12 +57,14 @@ static int try_the_disk(struct job *job)
     const struct folder *folder = &job->checkpoints.folder;
     struct path path = folder_file(folder, job->plan.steps, folder->rank);
     struct atomic_file file;
-    int result = atomic_file_open(&file, path.text, job->failure);
-    if (result < 0)
-        return job_agree(job, result);
+    int opened = atomic_file_open(&file, path.text, job->failure);
+    /* After this, every rank has removed its temporary files. */
+    int result = job_agree(job, opened);
     uint64_t bytes = files_to_come(job) * state_file_bytes(job);
-    result = job_agree(job, atomic_file_reserve(&file, bytes, job->failure));
-    atomic_file_abandon(&file);
+    if (result == 0)
+        result = job_agree(job, atomic_file_reserve(&file, bytes, job->failure));
+    if (opened == 0)
+        atomic_file_abandon(&file);
     return result;
 }
 
@@ -88,7 +90,7 @@ void checkpoints_close(struct job *job)
 
 bool checkpoint_due(const struct job *job)
 {
-    if (!job->settings->checkpoint)
+    if (!job->settings->checkpoint || job->learner.in_flight > 0)
         return false;
     return job->steps == job->plan.steps ||
            job->steps / interval(job) > job->checkpoints.newest / interval(job);
@@ -121,6 +123,8 @@ int checkpoint_if_due(struct job *job)
         return result;
 
     struct checkpoints *checkpoints = &job->checkpoints;
+    if (!checkpoints->newest)
+        folder_confirm(&checkpoints->folder, checkpoints->run);
     struct failure leftover;
     if (checkpoints->before && folder_remove(&checkpoints->folder, checkpoints->before, &leftover))
         job_note(job, "an old checkpoint stays: %s", leftover.text);
