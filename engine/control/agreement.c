@@ -247,7 +247,7 @@ void gw_agreement_tend(struct gw_control *control)
         gw_shrinking_conclude(shrinking, gw_explain(&shrinking->why, -ENOMEM, "out of memory"));
     GW_LIST_EACH (at, &control->lineages) {
         struct gw_lineage *lineage = GW_CONTAINER(at, struct gw_lineage, node);
-        if (gw_shrinking_of(control, lineage))
+        if (shrinking && gw_shrinking_of(control, lineage))
             advance(control, lineage, shrinking);
         if (!gw_shrinking_of(control, lineage) && lineage->vote_stands)
             send_vote(control, lineage, NULL);

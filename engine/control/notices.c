@@ -8,7 +8,7 @@
 #include "engine/control/state.h"
 
 /* A rank may exit right after its last collective, which the others can then still finish. */
-#define MOURNING GW_SECOND
+#define MOURNING (800 * GW_MILLISECOND)
 
 struct gw_record gw_notice_of_death(int rank, uint32_t incarnation, enum gw_death death,
                                     const char *reason)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "engine/core/hostlist.h"
 #include "proto/handshake.h"
 
 enum {
@@ -109,25 +110,7 @@ static bool is_slurm_task(void)
 
 bool gw_first_node(const char *list, char host[GW_HOST_MAX])
 {
-    size_t used = 0;
-    while (*list && *list != ',') {
-        const char *part = list;
-        size_t length = strcspn(list, "[], ");
-        if (*list == '[') {
-            length = strspn(++part, DIGITS);
-            list = part + strspn(part, DIGITS "-,");
-            if (*list++ != ']')
-                return false;
-        } else {
-            list += length;
-        }
-        if (length == 0 || length >= GW_HOST_MAX - used)
-            return false;
-        memcpy(host + used, part, length);
-        used += length;
-    }
-    host[used] = '\0';
-    return used > 0;
+    return gw_hostlist_nth(list, 0, host) > 0;
 }
 
 static void describe_srun(struct finding *finding)

@@ -21,6 +21,7 @@ extern const struct test_case collective_cases[];
 extern const struct test_case concurrency_cases[];
 extern const struct test_case convergence_cases[];
 extern const struct test_case copy_cases[];
+extern const struct test_case detection_cases[];
 extern const struct test_case failure_cases[];
 extern const struct test_case gossip_cases[];
 extern const struct test_case gossip_fault_cases[];

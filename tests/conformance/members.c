@@ -12,15 +12,8 @@
 enum {
     NOTICED,
     READY,
-    RESUMED,
-    ENDED
+    RESUMED
 };
-
-static void leave_together(struct rank *r, int count)
-{
-    post(r, ENDED);
-    AWAIT(r, ENDED, (unsigned)count);
-}
 
 static void members_are_read_with_their_changes(struct rank *r)
 {
@@ -235,33 +228,6 @@ static void evicted_rank_harms_nobody(struct rank *r)
     buffer_free(&in);
 }
 
-/* Finding them one after another would take a timeout for every two. */
-static void frozen_ranks_are_found_together(struct rank *r)
-{
-    enum {
-        AWAKE = 2
-    };
-    MEET(r);
-    if (r->id >= AWAKE) {
-        EQUAL(raise(SIGSTOP), 0);
-        leave_together(r, r->size);
-        return;
-    }
-    for (int rank = AWAKE; rank < r->size; rank++)
-        await_stopped(r, rank);
-    double start = seconds_now();
-    for (int rank = AWAKE; rank < r->size; rank++)
-        EQUAL(AWAIT_MEMBER(r, rank, 0, GW_RANK_SILENT).state, GW_RANK_SILENT);
-    double took = seconds_now() - start;
-    CHECK_THAT(took < patient(r, r->test->peer_timeout + 1), "it took %.2f s", took);
-    converse(r, 1 - r->id, 0);
-    post(r, NOTICED);
-    AWAIT(r, NOTICED, AWAKE);
-    for (int rank = AWAKE; r->id == 0 && rank < r->size; rank++)
-        EQUAL(kill(atomic_load(&r->board->seats[rank].pid), SIGCONT), 0);
-    leave_together(r, r->size);
-}
-
 const struct test_case member_cases[] = {
     CASE(members_are_read_with_their_changes, 3, .flags = SIGNALLED | ONLY_BY_NAME),
     VARIANT(rejoined_rank_starts_afresh, "rank_0", 0, 3, .flags = SIGNALLED),
@@ -269,7 +235,6 @@ const struct test_case member_cases[] = {
     CASE(rejoined_ranks_find_each_other, 9, .flags = SIGNALLED | ONLY_BY_NAME),
     CASE(rejoined_rank_stays_dead_to_its_group, 3, .flags = SIGNALLED | ONLY_BY_NAME),
     CASE(rejoining_refuses_who_does_not_belong, 3, .flags = SIGNALLED | ONLY_BY_NAME),
-    CASE(evicted_rank_harms_nobody, 3, .flags = SIGNALLED, .peer_timeout = 1),
-    CASE(frozen_ranks_are_found_together, 14, .flags = SIGNALLED | ONLY_BY_NAME, .peer_timeout = 2),
+    CASE(evicted_rank_harms_nobody, 3, .flags = SIGNALLED | ONLY_BY_NAME, .peer_timeout = 1),
     END_OF_CASES,
 };

@@ -10,6 +10,7 @@ conformance = executable(
     'concurrency.c',
     'convergence.c',
     'copies.c',
+    'detection.c',
     'failures.c',
     'gossip.c',
     'gossip_faults.c',
@@ -40,6 +41,9 @@ pace = sanitized ? ['--scale', '8', '--patience', '2'] : []
 # Runs that repeat a driver in another arrangement need not repeat its largest sizes.
 brisk_pace = sanitized ? pace : ['--scale', '4']
 few_ranks = ['--max-ranks', '17']
+all_of_members = [
+  ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
+]
 
 conformance_runs = {
   'shm': {'args': [few_ranks, pace]},
@@ -59,13 +63,23 @@ conformance_runs = {
     'suites': ['tsan'],
   },
   'members': {
-    'args': ['--patience=2', 'members_*', 'rejoin*', 'frozen_ranks_*', 'shrink_*'],
+    'args': [
+      ['--patience=2', 'members_*', 'rejoined_*', 'detected_*_killed', 'detected_in_close'],
+      ['shrink_o*', 'shrink_does_*'],
+    ],
+  },
+  'members-waiting': {
+    'args': ['--patience=2', 'rejoining_*', 'evicted_*', 'shrink_*_half', 'detected_at_*_1'],
+    'suites': ['slow'],
   },
   'shm-poller': {'args': [few_ranks, brisk_pace], 'env': ['GW_PROGRESS=threads']},
   'udp': {'args': ['--driver=udp', few_ranks, brisk_pace]},
   'tcp': {'args': ['--driver=tcp', few_ranks, brisk_pace], 'suites': ['slow']},
 }
 foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : [])
+  conformance_runs += {
+    'members-' + driver: {'args': ['--driver=' + driver, all_of_members], 'suites': ['long']},
+  }
   foreach count : [2, 4]
     conformance_runs += {
       '@0@-@1@-lanes'.format(driver, count): {
@@ -102,6 +116,11 @@ if 'verbs' in driver_modules
       'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace],
       'env': [strict_verbs_env],
     },
+    'members-verbs-strict': {
+      'args': ['--driver=verbs', all_of_members],
+      'env': [strict_verbs_env],
+      'suites': ['long'],
+    },
     'verbs-strict-2-lanes': {
       'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace],
       'env': [strict_verbs_env, 'GW_LANES=2', 'GW_VERBS_DEVICE=strict_roce0'],
@@ -133,3 +152,12 @@ foreach name, run : conformance_runs
     timeout: 900,
   )
 endforeach
+
+test(
+  'conformance-soak',
+  find_program('soak.sh'),
+  args: [conformance, '1000'],
+  suite: ['conformance', 'long'],
+  depends: [gradwire_command, module_targets],
+  timeout: 3600,
+)

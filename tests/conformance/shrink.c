@@ -1,7 +1,5 @@
 /* Survivors that agree on a new communicator. */
 #include <signal.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "tests/conformance/cases.h"
 #include "tests/support/buffer.h"
@@ -9,15 +7,8 @@
 
 enum {
     NOTICED,
-    READY,
-    ENDED
+    READY
 };
-
-static void leave_together(struct rank *r, int count)
-{
-    post(r, ENDED);
-    AWAIT(r, ENDED, (unsigned)count);
-}
 
 /* A set of the job's ranks, which must be in their old order. */
 static unsigned members_of(const gw_comm *comm)
@@ -121,7 +112,7 @@ static void shrink_outlives_its_coordinators(struct rank *r)
     OK(sum_members(r, comm));
     MEET(r);
     if (r->id < 2)
-        worker_start(&killer, r, die_after_a_while, (int)(scramble((uint64_t)getpid()) % 20000),
+        worker_start(&killer, r, die_after_a_while, (int)(fault_draw(r, (uint64_t)r->id, 20000)),
                      NULL);
     for (int result = -ECONNRESET; result || members_of(comm) & 3;) {
         gw_comm *smaller;

@@ -1,5 +1,6 @@
 engine_tests = {
   'frames': [],
+  'hostlist': [],
   'key': [],
   'pool': [],
   'ring': [],

@@ -5,3 +5,12 @@ test(
   suite: 'examples',
   timeout: 120,
 )
+
+test(
+  'examples-survive',
+  find_program('survive.sh'),
+  env: {'GRADWIRE': gradwire_command.full_path(), 'SURVIVE': example_programs['survive'].full_path()},
+  depends: [gradwire_command, example_programs['survive']],
+  suite: 'examples',
+  timeout: 120,
+)

@@ -114,6 +114,34 @@ test_the_example_script_ends_with_its_first_failure() {
     ((SECONDS - start < GW_CONNECT_TIMEOUT)) || fail "the other ranks waited in vain"
 }
 
+# As docs/faults.md has it. Rank 0 is restarted by its task, and then rank 1 by a step of its own.
+test_survivors_go_on_and_ranks_rejoin() {
+    cat >rank <<'END'
+#!/bin/bash
+[[ $SLURM_PROCID != 1 || -z $GW_REJOIN ]] || exit 1
+echo $$ >"pid${GW_RANK:-$SLURM_PROCID}"
+exec "$(dirname "$GRADWIRE")/examples/survive" 100000 >>log
+END
+    chmod +x rank
+    batch -N 3 --no-kill <<'END'
+await() {
+    timeout 30 bash -c 'until (($(grep -c "$1" log) >= $0)); do sleep 0.05; done' "$@" 2>/dev/null
+    cat log && : >log
+}
+export GW_JOB=$SLURM_JOB_ID GW_DRIVER=shm,tcp
+srun --no-kill --kill-on-bad-exit=0 --wait=0 \
+    bash -c 'for try in 1 2 3; do "$@" && exit; export GW_REJOIN=auto; done; exit 1' - ./rank &
+await 3 'has joined'
+kill -KILL "$(<pid0)"
+await 3 'as one of 3'
+kill -KILL "$(<pid1)"
+await 2 'as one of 2'
+GW_RANK=1 GW_SIZE=3 GW_REJOIN=auto srun --overlap -N 1 -n 1 -w node3 ./rank &
+await 3 'as one of 3'
+END
+    same "$(grep -c 'rank [01] has joined' out)" 4
+}
+
 test_the_shell_of_salloc_is_no_rank() {
     printf '#!/bin/sh\necho "step $SLURM_STEP_ID" && exec "$PROBE"\n' >shell
     chmod +x shell

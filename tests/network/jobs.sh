@@ -1,28 +1,7 @@
 #!/usr/bin/env bash
 # Whole jobs on the four hosts of hosts.sh, inside which this runs. $CONFORMANCE is that suite.
-# shellcheck source=tests/cli/harness.sh
-source "$(dirname "$0")/../cli/harness.sh"
-LAUNCH=$(dirname "$(readlink -f "$0")")/launch.sh
-
-# The rules below must never reach a real host's firewall.
-[[ -n ${HOSTS-} ]] || fail "run this through hosts.sh"
-ip link show to3 &>/dev/null || fail "run this through hosts.sh"
-
-need() {
-    local what=$1
-    shift
-    "$@" &>/dev/null && return
-    [[ ${CI-} != true ]] || fail "$what is missing"
-    skip "$what is missing"
-}
-
-need_ipv6() {
-    need IPv6 test -d /proc/sys/net/ipv6
-}
-
-need_dpdk() {
-    need "the dpdk driver" test -e "$(dirname "$GRADWIRE")/gradwire-dpdk.so"
-}
+# shellcheck source=tests/network/common.sh
+source "$(dirname "$0")/common.sh"
 
 # The hosts have no RDMA of their own, whatever the real one has.
 export GW_VERBS_DEVICE=absent
@@ -58,19 +37,6 @@ trains_as_on_one_host() {
 conforms() {
     timeout 800 "$CONFORMANCE" --launcher "$LAUNCH" --scale 16 --patience 2 --driver "$@" \
         >out 2>err || fail "the conformance suite failed on $*"
-}
-
-# filter RULE...: on what the router passes on.
-filter() {
-    trap 'nft delete table inet filter' EXIT
-    nft -f - <<RULES || fail "nftables refused the rules"
-table inet filter {
-    chain passing {
-        type filter hook forward priority 0
-        $(printf '%s\n' "$@")
-    }
-}
-RULES
 }
 
 # ---- Choosing drivers ----

@@ -18,3 +18,17 @@ foreach name, functions : network_runs
     timeout: 900,
   )
 endforeach
+
+witness = executable('witness', 'witness.c', dependencies: gradwire_dep)
+foreach name, functions : {'faults': [], 'faults-long': ['--long']}
+  test(
+    'network-' + name,
+    find_program('hosts.sh'),
+    args: [files('faults.sh'), functions],
+    env: {'GRADWIRE': gradwire_command.full_path(), 'WITNESS': witness.full_path()},
+    depends: [gradwire_command, witness, module_targets],
+    suite: ['network', 'privileged', name == 'faults' ? 'slow' : 'long'],
+    is_parallel: false,
+    timeout: 300,
+  )
+endforeach

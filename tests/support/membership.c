@@ -1,7 +1,10 @@
 #include "tests/support/membership.h"
 
 #include <glob.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "tests/support/buffer.h"
 
 gw_member_status member_await(struct rank *r, int rank, uint32_t incarnation, gw_rank_state state)
 {
@@ -37,4 +40,18 @@ void await_stopped(struct rank *r, int rank)
         while (!is_stopped(threads.gl_pathv[i]))
             sleep_seconds(0.002);
     globfree(&threads);
+}
+
+void leave_together(struct rank *r, int count)
+{
+    post(r, BOARD_COUNTERS - 1);
+    AWAIT(r, BOARD_COUNTERS - 1, (unsigned)count);
+}
+
+uint64_t fault_draw(struct rank *r, uint64_t what, uint64_t limit)
+{
+    const char *given = getenv("FAULT_SEED");
+    uint64_t seed = given ? strtoull(given, NULL, 10) : digest(0, r->folder, strlen(r->folder));
+    check_context("FAULT_SEED=%llu", (unsigned long long)seed);
+    return scramble(scramble(seed) + what) % limit;
 }

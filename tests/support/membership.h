@@ -11,4 +11,10 @@ gw_member_status member_await(struct rank *r, int rank, uint32_t incarnation, gw
 /* Wait until every thread of that rank's process has been stopped by a signal. */
 void await_stopped(struct rank *r, int rank);
 
+/* Wait until so many ranks have called it, so that none sees another close. Once in a case. */
+void leave_together(struct rank *r, int count);
+
+/* A number below `limit` for each `what`, the same on all ranks. FAULT_SEED repeats it. */
+uint64_t fault_draw(struct rank *r, uint64_t what, uint64_t limit);
+
 #endif
