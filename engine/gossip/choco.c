@@ -13,16 +13,30 @@ enum {
     FIRST_NEIGHBOUR,
 };
 
+enum {
+    FP16_MAX = 65504
+};
+
 static struct gw_needs needs(const struct gw_codec *codec, size_t sources)
 {
     (void)codec;
     return (struct gw_needs){.arrays = FIRST_NEIGHBOUR + sources, .scratch = 1};
 }
 
+/* A difference beyond the range of fp16 goes in several steps, or the estimate would be stuck. */
+static void find_lack(const struct gw_piece *piece, void *lack)
+{
+    const struct gw_layer *layer = piece->layer;
+    gw_state_difference(layer->type, lack, gw_piece_elements(piece),
+                        gw_piece_state(piece, OWN_ESTIMATE), piece->count);
+    if (layer->codec.id == GW_CODEC_FP16)
+        gw_state_limit(layer->type, lack, FP16_MAX, piece->count);
+}
+
 static void score(const struct gw_layer *layer, uint64_t seed)
 {
     (void)seed;
-    gw_state_difference(layer->type, layer->scores, layer->x, layer->state, layer->count);
+    find_lack(&(struct gw_piece){layer, 0, layer->count}, layer->scores);
 }
 
 static ptrdiff_t encode(const struct gw_piece *piece, struct gw_desk *desk, void *out)
@@ -30,8 +44,7 @@ static ptrdiff_t encode(const struct gw_piece *piece, struct gw_desk *desk, void
     struct gw_coding coding = gw_piece_coding(piece, desk);
     if (piece->layer->scores)
         return gw_encode(&coding, gw_piece_scores(piece), out);
-    gw_state_difference(piece->layer->type, desk->scratch, gw_piece_elements(piece),
-                        gw_piece_state(piece, OWN_ESTIMATE), piece->count);
+    find_lack(piece, desk->scratch);
     return gw_encode(&coding, desk->scratch, out);
 }
 
@@ -82,12 +95,12 @@ double gw_choco_gain(const struct gw_codec *codec)
 
 /*
  * An estimate is about 1 / (fraction * gain) rounds old, and so many steps must not overshoot. The
- * factors are about half of those at which a full graph, the worst case, stops converging.
+ * factors are about half of those at which dense graphs, the worst case, stop converging.
  */
 double gw_choco_step(const struct gw_codec *codec, size_t count)
 {
     static const double factors[] = {
-        [GW_SELECT_ALL] = 1, [GW_SELECT_TOPK] = 1.25, [GW_SELECT_RANDK] = 0.6};
+        [GW_SELECT_ALL] = 1, [GW_SELECT_TOPK] = 1.25, [GW_SELECT_RANDK] = 0.5};
     double fraction = count ? (double)gw_codec_picks(codec, count) / (double)count : 1;
     double gain = codec->bits == 1 ? 0.4 : gw_choco_gain(codec);
     return fmin(1, factors[codec->selector] * fraction * gain);

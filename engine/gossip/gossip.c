@@ -70,11 +70,15 @@ static bool is_large_pair(const gw_gossip *gossip)
 static void choose_what_to_send(gw_gossip *gossip, size_t index, uint64_t round)
 {
     struct gw_layer *layer = &gossip->layers[index];
+    uint64_t shared = gw_codec_seed(gossip->seed, UINT64_MAX, round, index);
+    uint64_t own = gw_codec_seed(gossip->seed, (uint64_t)gossip->comm->rank, round, index);
     if (layer->scores)
-        layer->method->score(layer, gw_codec_seed(gossip->seed, UINT64_MAX, round, index));
-    uint64_t seed = gw_codec_seed(gossip->seed, (uint64_t)gossip->comm->rank, round, index);
+        layer->method->score(layer, shared);
+    /* Estimates that filled in different places would push even equal tensors apart. */
+    uint64_t seed = layer->method == &gw_choco ? shared : own;
     layer->choice = gw_codec_choose(&layer->codec, layer->coded_type, layer->scores, layer->count,
                                     seed, gossip->stripes[0].desk.work);
+    layer->choice.salt = own - seed;
 }
 
 static int exchange(gw_gossip *gossip, uint64_t round, void *const *tensors)

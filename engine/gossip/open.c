@@ -11,6 +11,7 @@ enum {
     FLIGHTS_MAX = 64,
     /* The options of the first release. */
     OPTIONS_BYTES_MIN = offsetof(gw_gossip_options, rounds) + sizeof(int),
+    OPTIONS_BYTES_MAX = 4096,
 };
 
 /* Small, because every rank gets every rank's. Words are traded only if these differ. */
@@ -36,7 +37,7 @@ static void destroy(gw_gossip *gossip)
 
 static int read_options(const gw_gossip_options *given, gw_gossip_options *options)
 {
-    if (given && given->size < OPTIONS_BYTES_MIN)
+    if (given && (given->size < OPTIONS_BYTES_MIN || given->size > OPTIONS_BYTES_MAX))
         return gw_fail(-EINVAL, "the options' size is %zu; start from GW_GOSSIP_OPTIONS",
                        given->size);
     if (given && given->size > sizeof *options &&

@@ -129,6 +129,7 @@ void gw_codec_work_free(struct gw_codec_work *work);
 /* What all shards of one tensor share in one round. Plain data. */
 struct gw_choice {
     uint64_t seed; /* of randk's and qsgd's streams */
+    uint64_t salt; /* added to it for qsgd, so that ranks can pick alike and round apart */
     size_t total;  /* elements in the tensor */
     /* topk keeps greater magnitudes, and equal ones before ties_end. */
     uint64_t threshold;

@@ -47,8 +47,9 @@ static bool encode_rounded(const struct gw_coding *coding, const uint32_t *indic
         return kernels->encode[codec->id](coding->type, x, coding->count, out);
     if (!codec->stochastic)
         return kernels->encode_blocks(codec->bits, NULL, coding->type, x, coding->count, out);
-    const struct gw_dither dither = {gw_random_at(coding->choice->seed, GW_STREAM_ROUNDING),
-                                     (uint32_t)coding->offset, indices};
+    const struct gw_dither dither = {
+        gw_random_at(coding->choice->seed + coding->choice->salt, GW_STREAM_ROUNDING),
+        (uint32_t)coding->offset, indices};
     return kernels->encode_blocks(codec->bits, &dither, coding->type, x, coding->count, out);
 }
 

@@ -23,6 +23,12 @@ static void NAME(difference)(enum gw_type type, real *restrict out, const void *
     }
 }
 
+static void NAME(limit)(real *values, double most, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = fabs(values[i]) > (real)most ? copysign((real)most, values[i]) : values[i];
+}
+
 static void NAME(negate)(real *restrict out, const real *restrict in, size_t count)
 {
     for (size_t i = 0; i < count; i++)

@@ -49,6 +49,11 @@ void gw_state_difference(enum gw_type type, void *out, const void *x, const void
     RUN(type, difference, type, out, x, base, count);
 }
 
+void gw_state_limit(enum gw_type type, void *values, double most, size_t count)
+{
+    RUN(type, limit, values, most, count);
+}
+
 void gw_state_negate(enum gw_type type, void *out, const void *in, size_t count)
 {
     RUN(type, negate, out, in, count);

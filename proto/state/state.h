@@ -22,6 +22,9 @@ struct gw_picks {
 void gw_state_difference(enum gw_type type, void *out, const void *x, const void *base,
                          size_t count);
 
+/* Bring magnitudes down to `most`. NaN stays. */
+void gw_state_limit(enum gw_type type, void *values, double most, size_t count);
+
 void gw_state_negate(enum gw_type type, void *out, const void *in, size_t count);
 
 /* change += weight * (theirs - ours), everywhere or where they sent something. */

@@ -171,6 +171,15 @@ static double tolerance_of(const struct consensus *c, const char *codec)
     return four_bits ? 0.3 : strstr(codec, "int8") || strstr(codec, "16") ? 0.02 : 1e-3;
 }
 
+/* Where the mean is not kept, the ranks must still agree on something among their inputs. */
+static double drift_allowed(const struct consensus *c, const char *graph, const char *codec,
+                            const char *method)
+{
+    if (strstr(graph, "epidemic") || strstr(method, "partial"))
+        return 2;
+    return strstr(graph, "directed:") ? tolerance_of(c, codec) : 1e-5;
+}
+
 static bool try_combination(struct rank *r, const char *graph, const char *codec,
                             const char *method)
 {
@@ -191,6 +200,8 @@ static bool try_combination(struct rank *r, const char *graph, const char *codec
                                     &(gw_neighbour){r->next, 0.5}, 1));
     CHECK(consensus_spread(&c) > 1);
     converge(&c, consensus_spread, tolerance_of(&c, codec), 60000);
+    CHECK_THAT(consensus_drift(&c) <= drift_allowed(&c, graph, codec, method),
+               "the mean has moved by %g", consensus_drift(&c));
     consensus_close(&c);
     return true;
 }

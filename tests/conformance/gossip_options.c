@@ -193,6 +193,7 @@ static void refuse(struct rank *r, const gw_gossip_options *options, int error, 
 static void gossip_options_are_checked(struct rank *r)
 {
     refuse(r, &(gw_gossip_options){0}, -EINVAL, "GW_GOSSIP_OPTIONS");
+    refuse(r, &(gw_gossip_options){.size = SIZE_MAX}, -EINVAL, "GW_GOSSIP_OPTIONS");
     refuse(r, OPTIONS(.method = "magic"), -EINVAL, "magic");
     refuse(r, OPTIONS(.rounds = -1), -EINVAL, "in flight");
     refuse(r, OPTIONS(.codec = "sign", .step = NAN), -EINVAL, "step");

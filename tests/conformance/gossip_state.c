@@ -192,7 +192,37 @@ static void gossip_sparse_codecs_shrink_the_wire(struct rank *r)
     }
 }
 
+/* As when all ranks start from one trained model. */
+static void gossip_choco_leaves_equal_tensors_alone(struct rank *r)
+{
+    static const char *const codecs[] = {"randk:0.05", "topk:0.05+int8", "sign"};
+    for (size_t i = 0; i < COUNT_OF(codecs); i++) {
+        struct consensus c = consensus_open(r, OPTIONS(.codec = codecs[i]), GW_F32, 500);
+        OK(gw_broadcast(r->comm, c.x, c.count, GW_F32, 0));
+        consensus_note_target(&c);
+        consensus_run(&c, 10);
+        CHECK_THAT(consensus_error(&c) == 0, "it is %g", consensus_error(&c));
+        consensus_close(&c);
+    }
+}
+
 /* ---- Bad values and lost neighbours ---- */
+
+/* The estimate must be able to follow, however far it is from the tensor. */
+static void gossip_choco_follows_beyond_the_range_of_fp16(struct rank *r)
+{
+    struct consensus c = consensus_open(r, OPTIONS(.codec = "topk:1+fp16"), GW_F32, 1);
+    consensus_set(&c, 0, r->id ? 200000 : 100000);
+    consensus_note_target(&c);
+    consensus_run(&c, 30);
+    CHECK(consensus_error(&c) < 1);
+    consensus_fill(&c, 2);
+    consensus_run(&c, 30);
+    CHECK(consensus_error(&c) < 0.1);
+    store_float(GW_F32, c.x, 0, INFINITY);
+    RETURNS(gw_gossip_average(c.gossip, c.x), -EDOM);
+    consensus_close(&c);
+}
 
 static void check_state_is_finite(const struct consensus *c)
 {
@@ -345,7 +375,7 @@ static void gossip_state_has_the_same_bits_everywhere(struct rank *r)
         all = digest(all, c.x, c.buffer.bytes);
         consensus_close(&c);
     }
-    CHECK_THAT(r->id != 0 || all == UINT64_C(0x9a739e53ee527a57), "it is %#llx",
+    CHECK_THAT(r->id != 0 || all == UINT64_C(0x871d3b6d825dbf65), "it is %#llx",
                (unsigned long long)all);
 }
 
@@ -354,6 +384,8 @@ const struct test_case gossip_state_cases[] = {
     CASE(gossip_feedback_sends_what_rounding_drops, 2),
     CASE(gossip_packed_gives_the_bits_of_none, 3),
     CASE(gossip_sparse_codecs_shrink_the_wire, 2),
+    CASE(gossip_choco_leaves_equal_tensors_alone, 2),
+    CASE(gossip_choco_follows_beyond_the_range_of_fp16, 2),
     CASE(gossip_state_keeps_no_nan, 3),
     CASE(gossip_choco_outlives_a_neighbour, 3),
     CASE(gossip_state_is_restored, 3),

@@ -129,8 +129,9 @@ GW_API int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *wei
 GW_API int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity);
 
 /**
- * This rank's push-sum mass after the last finished round; 1 without push-sum. Rounds keep the sum
- * over ranks of mass times value, so divide an update between rounds by it to make it count once.
+ * This rank's push-sum mass after the last finished round; 1 without push-sum. Lossless rounds keep
+ * the sum over ranks of mass times value, so divide an update between rounds by it to make it
+ * count once.
  */
 GW_API double gw_gossip_mass(const gw_gossip *gossip);
 
