@@ -52,10 +52,15 @@ static void average(struct work *work)
     OK(gw_gossip_average(work->lossy, work->x.data));
 }
 
+static size_t part_of(const struct work *work)
+{
+    return work->count / 4 < SLOT_BYTES / 2 ? work->count / 4 : SLOT_BYTES / 2;
+}
+
 /* Every kind of codec and state, with each tensor a part of x. */
 static void open_list(struct work *work)
 {
-    size_t part = work->count / 4;
+    size_t part = part_of(work);
     gw_tensor list[] = {{part, GW_F32, "topk:0.2+zstd"},
                         {part, GW_F32, "randk:0.5+qsgd"},
                         {part, GW_F32, "lz4"},
@@ -67,7 +72,7 @@ static void open_list(struct work *work)
 
 static void overlap(struct work *work)
 {
-    size_t part = work->count / 4 * sizeof(float);
+    size_t part = part_of(work) * sizeof(float);
     uint8_t *x = work->x.data;
     void *tensors[] = {x, x + part, x + 2 * part, x + 3 * part};
     OK(gw_gossip_start(work->list, tensors));
@@ -166,6 +171,8 @@ static void have_each_helper_receive(struct rank *r)
 static void memory_is_not_allocated_after_warm_up(struct rank *r)
 {
     have_each_helper_receive(r);
+    /* Small traffic would not wait for the other lanes' threads and links, which allocate. */
+    pass_around(r, 8, MIB, 1);
     size_t large = striped(LARGE_BYTES / 4 + scaled(r, MIB));
     /* That is nine operations at a time. */
     if (operations[r->variant] == use_coders)
