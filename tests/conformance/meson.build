@@ -39,6 +39,21 @@ pace = sanitized ? ['--scale', '8', '--patience', '2'] : []
 brisk_pace = sanitized ? pace : ['--scale', '4']
 few_ranks = ['--max-ranks', '17']
 
+# CI has time for the cases that mostly compute on a few arrangements only. The suite long runs them
+# on every driver.
+arithmetic = [
+  '*_coded',
+  '*_compressed_rounds',
+  'coded_!(lengths_2|poison_*|mismatch_*|allreduce_names_*|*_stays_queued)',
+  'gossip_@(choco|feedback|methods|packed|sparse|bad_state|options)_*',
+  'gossip_state_@(keeps|is)_*',
+  'gossip_overlap_@(keeps|alone_*_3|refuses|forgets)*',
+  'gossip_list_3',
+]
+no_arithmetic = '--except=@(@0@)'.format('|'.join(arithmetic))
+# Under a sanitizer, the arrangements that only change who drives a lane run the cases about that.
+driving = sanitized ? ['threads_*', 'orders_*', 'request_*', 'killed_*', 'frozen_*', 'close_*'] : []
+
 conformance_runs = {
   'shm': {'args': [few_ranks, pace]},
   'shm-96-ranks': {'args': ['gossip_file_regular_96', pace], 'suites': ['slow']},
@@ -50,15 +65,21 @@ conformance_runs = {
     'args': ['--mode=threads', '--time-limit=600', 'converges_*_at_length'],
     'suites': ['slow', 'long'],
   },
-  'shm-threads': {'args': ['--mode=mixed', few_ranks, brisk_pace], 'suites': ['tsan']},
+  'shm-threads': {
+    'args': ['--mode=mixed', few_ranks, brisk_pace, no_arithmetic, driving],
+    'suites': ['tsan'],
+  },
   'shm-threads-2-lanes': {
     'args': ['--mode=threads', few_ranks, brisk_pace],
     'env': ['GW_LANES=2'],
     'suites': ['tsan'],
   },
-  'shm-poller': {'args': [few_ranks, brisk_pace], 'env': ['GW_PROGRESS=threads']},
-  'udp': {'args': ['--driver=udp', few_ranks, brisk_pace]},
-  'tcp': {'args': ['--driver=tcp', few_ranks, brisk_pace], 'suites': ['slow']},
+  'shm-poller': {
+    'args': [few_ranks, brisk_pace, no_arithmetic, driving],
+    'env': ['GW_PROGRESS=threads'],
+  },
+  'udp': {'args': ['--driver=udp', few_ranks, brisk_pace, no_arithmetic]},
+  'tcp': {'args': ['--driver=tcp', few_ranks, brisk_pace, no_arithmetic], 'suites': ['slow']},
 }
 foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : [])
   foreach count : [2, 4]
@@ -72,7 +93,9 @@ foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : 
   endforeach
 endforeach
 if 'dpdk' in driver_modules
-  conformance_runs += {'dpdk': {'args': ['--driver=dpdk', few_ranks, brisk_pace]}}
+  # Each rank takes long to start its EAL, and longer under a sanitizer.
+  dpdk_ranks = sanitized ? ['--max-ranks', '2'] : few_ranks
+  conformance_runs += {'dpdk': {'args': ['--driver=dpdk', dpdk_ranks, brisk_pace, no_arithmetic]}}
 endif
 if 'verbs' in driver_modules
   # Starting a process is slow in the emulated guest, so ranks are threads wherever they can be.
@@ -82,8 +105,7 @@ if 'verbs' in driver_modules
       'args': [
         ['--timeout', '850', conformance],
         ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4', few_ranks],
-        # Codecs are slow in emulation. The strict provider runs all of their cases.
-        '--except=@(*_coded|coded_!(lengths_2|poison_*|mismatch_*|allreduce_names_*|*_stays_queued))',
+        no_arithmetic,
       ],
       # The sanitizers see more on the strict provider, and far sooner.
       'suites': ['vm', 'slow'],
@@ -94,7 +116,7 @@ if 'verbs' in driver_modules
       'suites': ['vm', 'slow', 'long'],
     },
     'verbs-strict': {
-      'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace],
+      'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace, no_arithmetic],
       'env': [strict_verbs_env],
     },
     'verbs-strict-2-lanes': {

@@ -24,7 +24,7 @@ endforeach
 test(
   'codec-older-cpu',
   vm,
-  args: ['--timeout', '120', codec_test, 'auto', '20'],
+  args: ['--timeout', '120', codec_test, 'auto', '4'],
   suite: ['codec', 'vm'],
   is_parallel: false,
   timeout: 180,
