@@ -72,14 +72,14 @@ build_examples() {
     shift
     read -ra compile_flags <<<"$(flags --cflags)"
     mkdir "$folder"
-    for name in messages average; do
+    for name in messages average overlap; do
         cc -std=c11 -Wall -Wextra -Wpedantic -Werror "${compile_flags[@]}" \
             "$source/examples/$name.c" -o "$folder/$name" "$@"
     done
 }
 
 run_examples() {
-    "$source/tests/examples/examples.sh" "$prefix/bin/gradwire" "$scratch/$1"/{messages,average}
+    "$source/tests/examples/examples.sh" "$prefix/bin/gradwire" "$scratch/$1"/{messages,average,overlap}
 }
 
 links_shared() {
