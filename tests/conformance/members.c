@@ -191,7 +191,7 @@ static void rejoining_refuses_who_does_not_belong(struct rank *r)
     leave_together(r, r->size);
 }
 
-/* It freezes with a send and a receive announced, and wakes after the others have given it up. */
+/* It freezes with a send granted, wakes after the others have given it up, and then rejoins. */
 static void evicted_rank_harms_nobody(struct rank *r)
 {
     enum {
@@ -210,6 +210,8 @@ static void evicted_rank_harms_nobody(struct rank *r)
         EQUAL(AWAIT_MEMBER(r, VICTIM, 0, GW_RANK_UNREACHABLE).state, GW_RANK_SILENT);
         RETURNS(gw_recv(r->comm, 2, 1, NULL, 0, NULL), -ECONNRESET);
         rank_close(r);
+        EQUAL(setenv("GW_REJOIN", "auto", 1), 0);
+        rank_open(r);
         post(r, RESUMED);
     } else if (r->id == 0) {
         OK(gw_probe(r->comm, VICTIM, 5, GW_DEFAULT_TIMEOUT, NULL));
@@ -221,8 +223,8 @@ static void evicted_rank_harms_nobody(struct rank *r)
     }
     AWAIT(r, RESUMED, 1);
     HOLDS(in.data, in.bytes, 2);
-    if (r->id != VICTIM)
-        converse(r, 2 - r->id, 0);
+    AWAIT_MEMBER(r, VICTIM, 1, GW_RANK_PRESENT);
+    pass_around(r, 5, LARGE_BYTES, 3);
     leave_together(r, r->size);
     buffer_free(&out);
     buffer_free(&in);
