@@ -99,6 +99,7 @@ static void rejoined_rank_starts_afresh(struct rank *r)
         AWAIT_MEMBER(r, victim, life, GW_RANK_EXITED);
         post(r, NOTICED);
     }
+    RETURNS(gw_probe(r->comm, GW_ANY_PEER, 1, 0, NULL), -ETIMEDOUT);
     RETURNS(gw_barrier(r->comm), -ECONNRESET);
     leave_together(r, r->size);
 }
