@@ -71,6 +71,7 @@ engine_sources = files(
   'gossip/choose.c',
   'gossip/flight.c',
   'gossip/gossip.c',
+  'gossip/late.c',
   'gossip/layout.c',
   'gossip/neighbours.c',
   'gossip/open.c',

@@ -94,6 +94,31 @@ static void bring_to_an_end(struct gw_channel *channel)
         gw_progress_call(lane, cut_on_lane, channel);
 }
 
+static void tick_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    struct gw_channel *channel = argument;
+    channel->part.ticks++;
+}
+
+/* Starts the first lane's part, and returns when all are done or the last tick has come. */
+static void keep_time(const struct gw_bundle *bundle, const struct gw_job *job)
+{
+    struct gw_task *task = &bundle->channels[0]->part.task;
+    struct gw_timeout timeout = {.deadline = gw_now() + job->tick};
+    for (unsigned ticks = 0, busy = 0; ticks < GW_TICKS && busy < job->lanes; task = NULL) {
+        struct gw_channel *channel = bundle->channels[busy];
+        if (gw_progress_wait(channel->lane, task, &channel->part.done, &timeout)) {
+            busy++;
+            continue;
+        }
+        ticks++;
+        timeout.deadline += job->tick;
+        for (unsigned i = busy; i < job->lanes; i++)
+            gw_progress_call(bundle->comm->lanes[i], tick_on_lane, bundle->channels[i]);
+    }
+}
+
 int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
 {
     job->header.kind = GW_FRAME_SHARD;
@@ -108,12 +133,15 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
             gw_progress_post(bundle->comm->lanes[i], &part->task);
     }
 
+    if (job->tick)
+        keep_time(bundle, job);
     struct gw_timeout timeout = {.span = bundle->comm->op_timeout};
     const struct gw_part *failed = NULL;
     for (unsigned i = 0; i < job->lanes; i++) {
         struct gw_channel *channel = bundle->channels[i];
         struct gw_part *part = &channel->part;
-        if (!gw_progress_wait(channel->lane, i == 0 ? &part->task : NULL, &part->done, &timeout))
+        if (!gw_progress_wait(channel->lane, i == 0 && !job->tick ? &part->task : NULL, &part->done,
+                              &timeout))
             bring_to_an_end(channel);
         /* After -EDOM more rounds may follow, so any other failure matters more. */
         if (part->error && (!failed || failed->error == -EDOM))

@@ -201,9 +201,10 @@ static bool deliver(struct gw_peer *peer, const struct gw_header *header, const 
         gw_peer_out_of_memory(peer);
         return false;
     }
-    if (header->kind == GW_FRAME_SHARD && channel->part.job)
+    if (header->kind == GW_FRAME_SHARD && channel->part.job && !channel->forgives)
         gw_part_notice(channel, peer->rank, header);
-    channels_of(peer->lane)->purge |= header->kind == GW_FRAME_END;
+    channels_of(peer->lane)->purge |=
+        header->kind == GW_FRAME_END || (header->kind == GW_FRAME_CREDIT && header->argument);
     return gw_stream_deliver(stream, header, frame);
 }
 

@@ -10,7 +10,14 @@
 #include "engine/core/peer.h"
 
 enum {
-    GW_WINDOW = 16
+    GW_WINDOW = 16,
+    GW_TICKS = 4, /* after which a job with a clock waits for nobody */
+};
+
+/* What a CREDIT frame may say, as its argument, about the round that it names. */
+enum gw_word {
+    GW_WORD_HELD_UP = 1, /* the sender has been waiting in it for a while */
+    GW_WORD_PASSED,      /* the sender is done with the receiver, in it and in all before it */
 };
 
 enum gw_flow {
@@ -44,6 +51,12 @@ struct gw_stream {
 
     uint32_t sequence; /* of the operation that these two count for */
     size_t sent, taken;
+
+    /* For rounds with a deadline. */
+    bool given_up;   /* in this operation */
+    bool has_passed; /* the peer has given up on us, up to the operation `passed` */
+    uint32_t passed;
+    uint32_t excused; /* the operation after the last in which it was held up */
 };
 
 /* One operation, as the caller describes it. It lives until the call returns. */
@@ -58,6 +71,8 @@ struct gw_job {
     /* If not NULL, each stream's first shard starts with these GW_CODEC_NAME_MAX bytes. */
     const char *codec_name;
     void *context;
+    bool forgives; /* shards of earlier jobs are dropped, and no error */
+    uint64_t tick; /* if not 0, part.ticks rises after each such span, up to GW_TICKS */
 };
 
 /* One lane's share of a job. */
@@ -73,6 +88,7 @@ struct gw_part {
     struct gw_slot *slots[GW_WINDOW];
     struct gw_loan loan; /* of the caller's memory */
     int waiting_for;
+    unsigned ticks;
 
     int error;
     char text[GW_REASON_MAX];
@@ -92,6 +108,12 @@ struct gw_channel {
     /* Room for a step to list something for every rank. */
     const void **inputs;
     struct gw_stream **targets;
+
+    /* Once a job has forgiven, shards from before this operation are dropped. */
+    bool forgives;
+    uint32_t floor;
+    /* If not NULL: 2^32 plus the latest operation in which a peer gave up on us, for any thread. */
+    _Atomic uint64_t *passed;
 
     /* Operations from this one on fail, and their shards are dropped. */
     bool failed;
@@ -129,6 +151,11 @@ static inline bool gw_channel_has_collectives(const struct gw_channel *channel)
     return channel->id == channel->comm->context;
 }
 
+static inline bool gw_is_later(uint32_t sequence, uint32_t than)
+{
+    return (int32_t)(sequence - than) > 0;
+}
+
 static inline bool gw_channel_refuses(const struct gw_channel *channel, uint32_t sequence)
 {
     return channel->failed && (int32_t)(sequence - channel->failed_from) >= 0;
@@ -143,9 +170,11 @@ bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
 /* Needs a credit. */
 void gw_stream_send(struct gw_stream *stream, struct gw_header header, const void *payload,
                     size_t bytes, struct gw_loan *loan);
+/* Needs none. */
+void gw_stream_tell(struct gw_stream *stream, enum gw_word word, uint32_t sequence);
 /* Give up the oldest shard. False if its sender took it back while it was being read. */
 bool gw_stream_pop(struct gw_stream *stream);
-/* Drop the shards that the channel refuses, and let go of an ended sender's memory. */
+/* Drop the shards that are stale or refused, and let go of an ended sender's memory. */
 void gw_stream_purge(struct gw_stream *stream);
 /* Copy the shards that are still in the driver's memory. */
 void gw_stream_detach(struct gw_stream *stream);

@@ -115,6 +115,14 @@ static void loan_returned(struct gw_loan *loan, bool trusted)
     (void)loan, (void)trusted;
 }
 
+static void drop_shards_before(struct gw_channel *channel, uint32_t sequence)
+{
+    channel->forgives = true;
+    channel->floor = sequence;
+    GW_LIST_EACH (at, &channel->filled)
+        gw_stream_purge(GW_CONTAINER(at, struct gw_stream, in_filled));
+}
+
 void gw_part_start(struct gw_lane *lane, struct gw_task *task)
 {
     struct gw_channel *channel = GW_CONTAINER(task, struct gw_channel, part.task);
@@ -135,8 +143,11 @@ void gw_part_start(struct gw_lane *lane, struct gw_task *task)
     part->over = part->greeted = part->greeting_heard = false;
     part->loan.returned = loan_returned;
     part->waiting_for = -1;
+    part->ticks = 0;
     part->error = 0;
     gw_list_append(&channels->running, &channel->in_running);
+    if (job->forgives)
+        drop_shards_before(channel, job->header.sequence);
 
     gw_part_fail_if_any_died(channel);
     GW_LIST_EACH (at, &channel->filled) {
@@ -150,7 +161,8 @@ static bool links_have_taken_all(struct gw_channel *channel)
 {
     GW_LIST_EACH (at, &channel->unsent) {
         const struct gw_stream *stream = GW_CONTAINER(at, struct gw_stream, in_unsent);
-        if (!gw_peer_has_accepted(stream->peer, stream->mark) && !gw_stream_is_over(stream)) {
+        if (!gw_peer_has_accepted(stream->peer, stream->mark) && !gw_stream_is_over(stream) &&
+            channel->part.ticks < GW_TICKS / 2) {
             channel->part.waiting_for = stream->peer->rank;
             return false;
         }
@@ -187,6 +199,8 @@ static void conclude(struct gw_channel *channel)
             part->error == -ECONNRESET ? gw_first_dead(channel->lane, channel->comm) : NULL;
         snprintf(part->text, sizeof part->text, "%s", dead ? dead->fate : channel->failure_text);
     }
+    if (part->job->tick)
+        drop_shards_before(channel, part->job->header.sequence + 1);
     part->job = NULL;
     gw_list_remove(&channel->in_running);
     gw_complete(channel->lane, &part->done);
@@ -231,7 +245,8 @@ struct gw_stream *gw_part_stream(struct gw_channel *channel, int rank, enum gw_f
     if (stream->sequence != channel->part.job->header.sequence) {
         stream->sequence = channel->part.job->header.sequence;
         stream->sent = stream->taken = 0;
-        stream->has_lent = false;
+        stream->has_lent = stream->given_up = false;
+        stream->has_passed &= !gw_is_later(stream->sequence, stream->passed);
     }
     return stream;
 }

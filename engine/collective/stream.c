@@ -62,6 +62,49 @@ static void truncate_inbox(struct gw_stream *stream, unsigned end)
     note_if_empty(stream);
 }
 
+static void send_with_credit(struct gw_stream *stream, struct gw_header *header,
+                             const void *payload, size_t bytes, struct gw_loan *loan)
+{
+    header->channel = stream->channel->id;
+    header->flow = stream->flow;
+    header->credit = stream->owed;
+    stream->owed = 0;
+    gw_peer_send(stream->peer, header, payload, bytes, loan);
+}
+
+static void owe_credit(struct gw_stream *stream)
+{
+    /* Most credit rides on shards that go the other way. */
+    if (++stream->owed >= GW_WINDOW / 2)
+        send_with_credit(stream, &(struct gw_header){.kind = GW_FRAME_CREDIT}, NULL, 0, NULL);
+}
+
+static bool is_stale(const struct gw_stream *stream, uint32_t sequence)
+{
+    const struct gw_channel *channel = stream->channel;
+    if (channel->forgives && gw_is_later(channel->floor, sequence))
+        return true;
+    return stream->has_passed && !gw_is_later(sequence, stream->passed) &&
+           !(channel->part.job && channel->part.job->header.sequence == sequence);
+}
+
+static void hear_word(struct gw_stream *stream, const struct gw_header *header)
+{
+    _Atomic uint64_t *passed = stream->channel->passed;
+    if (header->argument == GW_WORD_HELD_UP)
+        stream->excused = header->sequence + 1;
+    const struct gw_job *job = stream->channel->part.job;
+    if (header->argument != GW_WORD_PASSED || !passed ||
+        (job && gw_is_later(job->header.sequence, header->sequence)))
+        return;
+    stream->has_passed = true;
+    stream->passed = header->sequence;
+    uint64_t known = atomic_load(passed);
+    while ((!known || gw_is_later(header->sequence, (uint32_t)known)) &&
+           !atomic_compare_exchange_weak(passed, &known, (1ULL << 32) + header->sequence))
+        continue;
+}
+
 bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
                        const struct gw_rx *frame)
 {
@@ -70,11 +113,17 @@ bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
     stream->credits += header->credit;
     if (header->kind == GW_FRAME_END)
         stream->ended = true;
+    if (header->kind == GW_FRAME_CREDIT && header->argument)
+        hear_word(stream, header);
     if (header->kind == GW_FRAME_END || header->kind == GW_FRAME_CREDIT ||
         gw_channel_refuses(stream->channel, header->sequence))
         return false;
     if (stream->received - stream->consumed == GW_WINDOW)
         return gw_peer_reject(stream->peer, "a shard without credit");
+    if (stream->channel->forgives && is_stale(stream, header->sequence)) {
+        owe_credit(stream);
+        return false;
+    }
 
     struct gw_shard shard = {.header = *header, .bytes = frame->bytes};
     if (frame->bytes > 0) {
@@ -89,16 +138,6 @@ bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
     return shard.hold != 0;
 }
 
-static void send_with_credit(struct gw_stream *stream, struct gw_header *header,
-                             const void *payload, size_t bytes, struct gw_loan *loan)
-{
-    header->channel = stream->channel->id;
-    header->flow = stream->flow;
-    header->credit = stream->owed;
-    stream->owed = 0;
-    gw_peer_send(stream->peer, header, payload, bytes, loan);
-}
-
 void gw_stream_send(struct gw_stream *stream, struct gw_header header, const void *payload,
                     size_t bytes, struct gw_loan *loan)
 {
@@ -110,19 +149,27 @@ void gw_stream_send(struct gw_stream *stream, struct gw_header header, const voi
         gw_list_append(&stream->channel->unsent, &stream->in_unsent);
 }
 
+void gw_stream_tell(struct gw_stream *stream, enum gw_word word, uint32_t sequence)
+{
+    struct gw_header header = {.kind = GW_FRAME_CREDIT, .argument = word, .sequence = sequence};
+    send_with_credit(stream, &header, NULL, 0, NULL);
+}
+
 bool gw_stream_pop(struct gw_stream *stream)
 {
     bool intact = discard(stream, &stream->inbox[stream->consumed++ % GW_WINDOW]);
     stream->taken++;
     note_if_empty(stream);
-    /* Most credit rides on shards that go the other way. */
-    if (++stream->owed >= GW_WINDOW / 2)
-        send_with_credit(stream, &(struct gw_header){.kind = GW_FRAME_CREDIT}, NULL, 0, NULL);
+    owe_credit(stream);
     return intact;
 }
 
 void gw_stream_purge(struct gw_stream *stream)
 {
+    while (gw_stream_peek(stream) && is_stale(stream, gw_stream_peek(stream)->header.sequence)) {
+        discard(stream, &stream->inbox[stream->consumed++ % GW_WINDOW]);
+        owe_credit(stream);
+    }
     unsigned end = stream->consumed;
     while (end != stream->received &&
            !gw_channel_refuses(stream->channel, stream->inbox[end % GW_WINDOW].header.sequence))

@@ -69,6 +69,13 @@ static const struct gw_method *method_for(const struct gw_codec *codec,
 
 static int check_choco(const gw_gossip *gossip, const struct gw_codec *codec, const char *graph)
 {
+    if (gossip->deadline)
+        return gw_fail(
+            -EINVAL,
+            "the codec %s with choco cannot converge with a deadline, since a late shard "
+            "would spoil an estimate for good; use %sa codec such as int4 without choco",
+            codec->name,
+            is_sparse(codec) && !has_coarse_values(codec) ? "the method partial, or " : "");
     if (!gossip->graph.changes && !gossip->graph.directed && !gossip->push_sum)
         return 0;
     bool may_share = is_sparse(codec) && !has_coarse_values(codec) && !gossip->push_sum;
@@ -124,6 +131,11 @@ int gw_methods_choose(gw_gossip *gossip, const gw_gossip_options *options, const
     if (!error && !(options->step >= 0 && options->step <= 1))
         return gw_fail(-EINVAL, "the step is %g; pass up to 1, or 0 for the default",
                        options->step);
+    if (!error && gossip->deadline && gossip->push_sum)
+        return gw_fail(-EINVAL,
+                       "push-sum on the graph %.80s cannot run with a deadline, since a late shard "
+                       "would take its mass with it; use an undirected graph, or exponential",
+                       options->graph);
     bool used = !wanted || wanted == &gw_plain, stepped = options->step == 0;
     for (size_t i = 0; !error && i < gossip->layer_count; i++) {
         struct gw_layer *layer = &gossip->layers[i];

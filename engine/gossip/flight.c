@@ -28,7 +28,6 @@ struct flight {
 struct gw_flights {
     struct flight *ring;
     size_t length;
-    uint32_t oldest_sequence;
 
     pthread_t thread;
     bool has_thread;
@@ -94,7 +93,7 @@ static void fly(gw_gossip *gossip, uint64_t number)
     struct flight *flight = flight_at(gossip->flights, number);
     copy_all(gossip, flight->after.tensors, flight->before.tensors);
     flight->outcome.mass = gossip->mass;
-    flight->outcome.lost_count = 0;
+    flight->outcome.lost_count = flight->outcome.late_count = 0;
     flight->error = gw_gossip_run(gossip, flight->round, &flight->plan, flight->after.tensors,
                                   &flight->outcome);
     if (flight->error)
@@ -168,7 +167,9 @@ static int open_flights(gw_gossip *gossip)
 static void give_up_on_lane(struct gw_lane *lane, void *argument)
 {
     const gw_gossip *gossip = argument;
-    gw_channel_fail(gossip->bundle.channels[lane->index], gossip->flights->oldest_sequence,
+    const struct flight *oldest =
+        flight_at(gossip->flights, gossip->flights->started - gossip->in_flight);
+    gw_channel_fail(gossip->bundle.channels[lane->index], gw_sequence_of(gossip, oldest->round),
                     -ECANCELED, "the handle was closed");
 }
 
@@ -236,11 +237,10 @@ int gw_gossip_start(gw_gossip *gossip, void *const *tensors)
         return error;
     struct gw_flights *flights = gossip->flights;
     struct flight *flight = flight_at(flights, flights->started);
+    gw_gossip_approach_round(gossip);
     flight->round = gossip->next_round;
     copy_plan(&flight->plan, &gossip->next_plan);
-    gw_gossip_go_to_round(gossip, gossip->next_round + 1);
-    if (gossip->in_flight == 0)
-        flights->oldest_sequence = gossip->bundle.sequence + 1;
+    gw_gossip_leave_round(gossip);
     copy_all(gossip, flight->before.tensors, tensors);
 
     pthread_mutex_lock(&flights->lock);
@@ -286,12 +286,13 @@ int gw_gossip_finish(gw_gossip *gossip, void *const *tensors)
     while (flights->done <= oldest)
         pthread_cond_wait(&flights->changed, &flights->lock);
     pthread_mutex_unlock(&flights->lock);
-    flights->oldest_sequence++;
 
     const struct flight *flight = flight_at(flights, oldest);
     gossip->last.mass = flight->outcome.mass;
     gossip->last.lost_count = flight->outcome.lost_count;
     memcpy(gossip->last.lost, flight->outcome.lost, flight->outcome.lost_count * sizeof(int));
+    gossip->last.late_count = flight->outcome.late_count;
+    memcpy(gossip->last.late, flight->outcome.late, flight->outcome.late_count * sizeof(int));
     if (!flight->error || flight->error == -EDOM)
         rebase_all(gossip, tensors, &flight->before, &flight->after);
     return flight->error ? gw_fail(flight->error, "%s", flight->text) : 0;

@@ -50,6 +50,19 @@ void gw_gossip_go_to_round(gw_gossip *gossip, uint64_t round)
         gw_graph_plan(&gossip->graph, round, &gossip->next_plan);
 }
 
+void gw_gossip_approach_round(gw_gossip *gossip)
+{
+    /* There the caller has chosen the neighbours for the round that it knows to be next. */
+    if (!gossip->graph.given)
+        gw_late_catch_up(gossip);
+}
+
+void gw_gossip_leave_round(gw_gossip *gossip)
+{
+    gw_gossip_go_to_round(gossip, gossip->next_round + 1);
+    gw_late_catch_up(gossip);
+}
+
 void gw_gossip_leave(gw_gossip *gossip)
 {
     pthread_mutex_lock(&gossip->bundle_lock);
@@ -63,7 +76,8 @@ static bool is_large_pair(const gw_gossip *gossip)
 {
     const struct gw_plan *plan = gossip->plan;
     return gossip->bytes >= PAIR_BYTES_MIN && gossip->is_raw && !gossip->graph.directed &&
-           !gossip->push_sum && plan->source_count == 1 && plan->sources[0].weight == 0.5;
+           !gossip->push_sum && !gossip->deadline && plan->source_count == 1 &&
+           plan->sources[0].weight == 0.5;
 }
 
 /* Top-k selects over a whole tensor, so this comes before the first shard. */
@@ -91,7 +105,10 @@ static int exchange(gw_gossip *gossip, uint64_t round, void *const *tensors)
                          .step = is_large_pair(gossip) ? gw_pair_step : gw_round_step,
                          .shard_elements = 1, /* the stripes know their shards */
                          .lanes = gossip->stripe_count,
-                         .context = gossip};
+                         .context = gossip,
+                         .forgives = gossip->deadline > 0,
+                         .tick = (gossip->deadline + 1) / (GW_TICKS / 2)};
+    gossip->bundle.sequence = gw_sequence_of(gossip, round) - 1;
     int error = gw_bundle_run(&gossip->bundle, &job);
     if (gossip->push_sum)
         gossip->mass = gossip->stripes[0].mass;
@@ -101,15 +118,17 @@ static int exchange(gw_gossip *gossip, uint64_t round, void *const *tensors)
 static void note_outcome(gw_gossip *gossip, struct gw_outcome *outcome)
 {
     outcome->mass = gossip->mass;
-    outcome->lost_count = 0;
+    outcome->lost_count = outcome->late_count = 0;
     for (size_t i = 0; i < gossip->plan->source_count; i++) {
-        bool lost = false;
+        enum gw_absence absence = GW_ARRIVED;
         for (unsigned stripe = 0; stripe < gossip->stripe_count; stripe++) {
-            lost |= gossip->stripes[stripe].lost[i];
-            gossip->stripes[stripe].lost[i] = false;
+            absence = (enum gw_absence)gw_max(absence, gossip->stripes[stripe].absences[i]);
+            gossip->stripes[stripe].absences[i] = GW_ARRIVED;
         }
-        if (lost)
+        if (absence == GW_WAS_LOST)
             outcome->lost[outcome->lost_count++] = gossip->plan->sources[i].rank;
+        if (absence == GW_WAS_LATE)
+            outcome->late[outcome->late_count++] = gossip->plan->sources[i].rank;
     }
 }
 
@@ -122,8 +141,6 @@ int gw_gossip_run(gw_gossip *gossip, uint64_t round, const struct gw_plan *plan,
     gossip->plan = plan;
     if (gossip->count > 0 && plan->source_count + plan->target_count > 0)
         error = exchange(gossip, round, tensors);
-    else
-        gossip->bundle.sequence++;
     note_outcome(gossip, outcome);
     if (error && error != -EDOM) {
         gossip->failure = error;
@@ -138,8 +155,9 @@ int gw_gossip_average_list(gw_gossip *gossip, void *const *tensors)
     int error = gw_gossip_check_idle(gossip, "a round");
     if (error || (error = gw_gossip_check_tensors(gossip, tensors)))
         return error;
+    gw_gossip_approach_round(gossip);
     error = gw_gossip_run(gossip, gossip->next_round, &gossip->next_plan, tensors, &gossip->last);
-    gw_gossip_go_to_round(gossip, gossip->next_round + 1);
+    gw_gossip_leave_round(gossip);
     return error;
 }
 
@@ -151,14 +169,28 @@ int gw_gossip_average(gw_gossip *gossip, void *x)
     return gw_gossip_average_list(gossip, &x);
 }
 
+static int list_ranks(const int *list, size_t count, int *ranks, size_t capacity)
+{
+    for (size_t i = 0; ranks && i < count && i < capacity; i++)
+        ranks[i] = list[i];
+    return (int)count;
+}
+
 int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity)
 {
     int error = gw_gossip_check(gossip);
-    if (error)
-        return error;
-    for (size_t i = 0; ranks && i < gossip->last.lost_count && i < capacity; i++)
-        ranks[i] = gossip->last.lost[i];
-    return (int)gossip->last.lost_count;
+    return error ? error : list_ranks(gossip->last.lost, gossip->last.lost_count, ranks, capacity);
+}
+
+int gw_gossip_late(const gw_gossip *gossip, int *ranks, size_t capacity)
+{
+    int error = gw_gossip_check(gossip);
+    return error ? error : list_ranks(gossip->last.late, gossip->last.late_count, ranks, capacity);
+}
+
+uint64_t gw_gossip_round(const gw_gossip *gossip)
+{
+    return gossip ? gossip->next_round : 0;
 }
 
 double gw_gossip_mass(const gw_gossip *gossip)

@@ -12,21 +12,28 @@ struct gw_sent {
     double mass;     /* what push-sum kept */
 };
 
+/* Why a source's shard was left out. Over several shards and lanes, the greatest counts. */
+enum gw_absence {
+    GW_ARRIVED,
+    GW_WAS_LATE,
+    GW_WAS_LOST,
+};
+
 /* One lane's share of the handle. */
 struct gw_stripe {
     alignas(GW_APART) const struct gw_piece *pieces;
     size_t piece_count;
     struct gw_desk desk;
     struct gw_sent sent[GW_WINDOW];
-    bool *lost; /* by place among the round's sources */
+    enum gw_absence *absences; /* by place among the round's sources */
     double mass;
 };
 
 /* What a round leaves for the caller to ask about. */
 struct gw_outcome {
     double mass;
-    size_t lost_count;
-    int *lost;
+    size_t lost_count, late_count;
+    int *lost, *late;
 };
 
 struct gw_gossip {
@@ -35,6 +42,7 @@ struct gw_gossip {
     struct gw_graph graph;
     uint64_t seed;
     bool push_sum;
+    uint64_t deadline; /* of a round, or 0 */
     uint64_t identity; /* a hash of all that the ranks must agree on */
 
     struct gw_layer *layers;
@@ -46,6 +54,9 @@ struct gw_gossip {
     size_t state_bytes;
     struct gw_stripe *stripes;
     unsigned stripe_count;
+
+    _Atomic uint64_t passed; /* see gw_channel.passed */
+    uint32_t first_sequence; /* what round 0 has or would have had in its shards */
 
     /* The caller's. */
     uint64_t next_round;
@@ -63,6 +74,11 @@ struct gw_gossip {
     int failure; /* once a round has stopped half way, no other can follow */
     char failure_text[GW_ERROR_TEXT_MAX];
 };
+
+static inline uint32_t gw_sequence_of(const gw_gossip *gossip, uint64_t round)
+{
+    return gossip->first_sequence + (uint32_t)round;
+}
 
 /* ---- layout.c ---- */
 
@@ -88,10 +104,24 @@ int gw_gossip_check(const gw_gossip *gossip);
 int gw_gossip_check_idle(const gw_gossip *gossip, const char *call);
 int gw_gossip_check_tensors(const gw_gossip *gossip, void *const *tensors);
 void gw_gossip_go_to_round(gw_gossip *gossip, uint64_t round);
+/* For the caller, before and after it starts a round. Either may change the next round. */
+void gw_gossip_approach_round(gw_gossip *gossip);
+void gw_gossip_leave_round(gw_gossip *gossip);
 int gw_gossip_run(gw_gossip *gossip, uint64_t round, const struct gw_plan *plan,
                   void *const *tensors, struct gw_outcome *outcome);
 /* Tell the partners that no more rounds will come. */
 void gw_gossip_leave(gw_gossip *gossip);
+
+/* ---- late.c: for the lane's owner, in a round with a deadline ---- */
+
+/* The round would have to wait for this stream's peer. Returns whether it does without. */
+bool gw_late_give_up(struct gw_stream *stream);
+/* Whether the round does without this source's next shard. */
+bool gw_late_source(struct gw_stream *stream);
+/* Tell the targets that this rank is held up. */
+void gw_late_excuse(struct gw_channel *channel, const struct gw_plan *plan);
+/* For the caller: skip the rounds that a neighbour has finished without this rank. */
+void gw_late_catch_up(gw_gossip *gossip);
 
 /* ---- flight.c ---- */
 

@@ -11,7 +11,8 @@ bool gw_round_reserve(const struct gw_graph *graph, struct gw_plan *plan,
     plan->sources = calloc(graph->most_sources + 1, sizeof *plan->sources);
     plan->targets = calloc(graph->most_targets + 1, sizeof *plan->targets);
     outcome->lost = calloc(graph->most_sources + 1, sizeof *outcome->lost);
-    return plan->sources && plan->targets && outcome->lost;
+    outcome->late = calloc(graph->most_sources + 1, sizeof *outcome->late);
+    return plan->sources && plan->targets && outcome->lost && outcome->late;
 }
 
 void gw_round_free(struct gw_plan *plan, struct gw_outcome *outcome)
@@ -19,6 +20,7 @@ void gw_round_free(struct gw_plan *plan, struct gw_outcome *outcome)
     free(plan->sources);
     free(plan->targets);
     free(outcome->lost);
+    free(outcome->late);
 }
 
 static int add_layer(gw_gossip *gossip, const gw_tensor *tensor)
@@ -94,12 +96,12 @@ static bool equip(const gw_gossip *gossip, struct gw_stripe *stripe)
         desk->scratch = aligned_alloc(GW_APART, scratch * GW_PAYLOAD_MAX);
         desk->work = gw_codec_work_new();
     }
-    stripe->lost = calloc(room, sizeof *stripe->lost);
+    stripe->absences = calloc(room, sizeof *stripe->absences);
     desk->shards = calloc(room, sizeof *desk->shards);
     desk->bytes = calloc(room, sizeof *desk->bytes);
     desk->weights = calloc(room, sizeof *desk->weights);
     desk->places = calloc(room, sizeof *desk->places);
-    return (scratch == 0 || (desk->scratch && desk->work)) && stripe->lost && desk->shards &&
+    return (scratch == 0 || (desk->scratch && desk->work)) && stripe->absences && desk->shards &&
            desk->bytes && desk->weights && desk->places;
 }
 
@@ -161,7 +163,7 @@ void gw_layout_free(gw_gossip *gossip)
         free(desk->bytes);
         free(desk->weights);
         free(desk->places);
-        free(gossip->stripes[i].lost);
+        free(gossip->stripes[i].absences);
     }
     for (size_t i = 0; i < gossip->layer_count; i++)
         free(gossip->layers[i].scores);

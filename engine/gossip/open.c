@@ -5,10 +5,12 @@
 #include <string.h>
 
 #include "engine/collective/collective.h"
+#include "engine/core/progress.h"
 #include "engine/gossip/gossip.h"
 
 enum {
     FLIGHTS_MAX = 64,
+    DEADLINE_SECONDS_MAX = 1000000,
     /* The options of the first release. */
     OPTIONS_BYTES_MIN = offsetof(gw_gossip_options, rounds) + sizeof(int),
 };
@@ -51,6 +53,9 @@ static int read_options(const gw_gossip_options *given, gw_gossip_options *optio
     if (options->rounds < 0 || options->rounds > FLIGHTS_MAX)
         return gw_fail(-EINVAL, "%d rounds cannot be in flight; allow 1 to %d", options->rounds,
                        FLIGHTS_MAX);
+    if (!(options->deadline >= 0 && options->deadline <= DEADLINE_SECONDS_MAX))
+        return gw_fail(-EINVAL, "the deadline is %g; pass up to %d seconds, or 0 for none",
+                       options->deadline, DEADLINE_SECONDS_MAX);
     return 0;
 }
 
@@ -83,6 +88,8 @@ static int prepare(gw_gossip *gossip, const gw_gossip_options *options, const gw
     gossip->seed = options->seed;
     gossip->flight_limit = options->rounds ? (unsigned)options->rounds : 1;
     gossip->mass = gossip->last.mass = 1;
+    gossip->first_sequence = 1;
+    gossip->deadline = options->deadline > 0 ? gw_max(gw_nanoseconds(options->deadline), 1) : 0;
     int error =
         gw_graph_make(&gossip->graph, options->graph, comm->rank, comm->size, options->seed);
     gossip->push_sum = options->push_sum || gossip->graph.needs_push_sum;
@@ -111,9 +118,9 @@ static void describe(const gw_gossip *gossip, const gw_gossip_options *options,
         snprintf(name, sizeof name, "\"%.32s\": ", options->name);
     *description = (struct description){.graph = gossip->graph.digest};
     snprintf(description->text, sizeof description->text,
-             "%s%s (graph %.40s, method %s, step %g, seed %llu%s)", name, tensors, options->graph,
+             "%s%s (graph %.40s, method %s, step %g, seed %llu%s%s)", name, tensors, options->graph,
              options->method, options->step, (unsigned long long)gossip->seed,
-             gossip->push_sum ? ", push-sum" : "");
+             gossip->push_sum ? ", push-sum" : "", gossip->deadline ? ", a deadline" : "");
 }
 
 /* Every rank has seen that the votes differ, so all come here. */
@@ -138,6 +145,20 @@ static int explain(const gw_gossip *gossip, const gw_gossip_options *options, in
     return error;
 }
 
+static void watch_on_lane(struct gw_lane *lane, void *argument)
+{
+    gw_gossip *gossip = argument;
+    gossip->bundle.channels[lane->index]->passed = &gossip->passed;
+}
+
+static int open_channels(gw_gossip *gossip, uint32_t id)
+{
+    int error = gw_bundle_open(&gossip->bundle, gossip->comm, id, gossip->stripe_count);
+    for (unsigned i = 0; !error && gossip->deadline && i < gossip->stripe_count; i++)
+        gw_progress_call(gossip->comm->lanes[i], watch_on_lane, gossip);
+    return error;
+}
+
 /* The channel is opened first, because a quicker rank may use it as soon as all have agreed. */
 static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vote *all,
                  int own_error)
@@ -145,10 +166,11 @@ static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vot
     gw_comm *comm = gossip->comm;
     uint32_t channel = gw_collectives_new_channel(comm, 0);
     if (!own_error)
-        own_error = gw_bundle_open(&gossip->bundle, comm, channel, gossip->stripe_count);
+        own_error = open_channels(gossip, channel);
     struct vote ours = {.error = own_error};
     if (!own_error) {
-        ours.identity = hash_of(gossip->identity, &options->step, sizeof options->step);
+        ours.identity =
+            hash_of(gossip->identity + !!gossip->deadline, &options->step, sizeof options->step);
         ours.name = (uint32_t)hash_of(0, options->name, strlen(options->name));
     }
     int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, own_error);

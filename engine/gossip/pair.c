@@ -95,21 +95,22 @@ bool gw_pair_step(struct gw_channel *channel)
     inputs->ended |= results->ended;
     bool over = gw_stream_is_over(inputs);
 
-    bool worked = false;
+    bool worked = false, lost = false;
     while (!over && inputs->sent < gw_min(theirs.count, results->taken + gw_lookahead_for(1)) &&
            gw_part_can_send(inputs) && !gw_channel_refuses(channel, part->job->header.sequence)) {
         send_piece(inputs, theirs.first + 2 * inputs->sent);
         worked = true;
     }
     if (inputs->taken < ours.count && (!over || gw_stream_peek(inputs)))
-        worked |= mix_next(inputs, results, ours.first + 2 * inputs->taken, scratch->buffer.data,
-                           stripe->lost);
+        worked |=
+            mix_next(inputs, results, ours.first + 2 * inputs->taken, scratch->buffer.data, &lost);
     if (results->taken < theirs.count && (!over || gw_stream_peek(results)))
-        worked |= take_result(results, theirs.first + 2 * results->taken, scratch->buffer.data,
-                              stripe->lost);
+        worked |=
+            take_result(results, theirs.first + 2 * results->taken, scratch->buffer.data, &lost);
 
     bool whole = inputs->taken == ours.count && results->taken == theirs.count;
     part->over = whole || (over && !worked);
-    *stripe->lost |= part->over && !whole;
+    if (lost || (part->over && !whole))
+        *stripe->absences = GW_WAS_LOST;
     return worked;
 }

@@ -43,6 +43,9 @@ static bool list_targets(const struct round *round)
     for (size_t i = 0; i < round->plan->target_count; i++) {
         struct gw_stream *stream = stream_of(round, &round->plan->targets[i]);
         bool over = stream && gw_stream_is_over(stream);
+        if (round->gossip->deadline && stream && !over)
+            over = stream->given_up || stream->has_passed ||
+                   (stream->credits == 0 && gw_late_give_up(stream));
         if (!over && !gw_part_can_send(stream))
             return false;
         round->channel->targets[i] = over ? NULL : stream;
@@ -98,16 +101,24 @@ static bool send_shard(const struct round *round, size_t index)
     return true;
 }
 
+static enum gw_absence absence_of(const struct round *round, struct gw_stream *stream)
+{
+    if (stream && !gw_stream_peek(stream) && gw_stream_is_over(stream))
+        return GW_WAS_LOST;
+    return round->gossip->deadline && stream && gw_late_source(stream) ? GW_WAS_LATE : GW_ARRIVED;
+}
+
 /* Lists each source's stream, or NULL if it will not deliver this shard. False while one may. */
 static bool list_sources(const struct round *round, const struct gw_piece *piece)
 {
     for (size_t i = 0; i < round->plan->source_count; i++) {
         struct gw_stream *stream = stream_of(round, &round->plan->sources[i]);
-        bool lost = stream && !gw_stream_peek(stream) && gw_stream_is_over(stream);
-        if (!lost && !gw_part_expect(stream, gw_piece_start(piece), GW_ANY_LENGTH))
+        enum gw_absence absence = absence_of(round, stream);
+        if (!absence && !gw_part_expect(stream, gw_piece_start(piece), GW_ANY_LENGTH))
             return false;
-        round->stripe->lost[i] |= lost;
-        round->channel->targets[i] = lost ? NULL : stream;
+        if (absence > round->stripe->absences[i])
+            round->stripe->absences[i] = absence;
+        round->channel->targets[i] = absence ? NULL : stream;
     }
     return true;
 }
@@ -190,6 +201,9 @@ bool gw_round_step(struct gw_channel *channel)
                           &gossip->stripes[channel->lane->index]};
     size_t shards = round.stripe->piece_count;
     size_t *mixed = &part->cursor, *sent = &part->second_cursor;
+
+    if (part->ticks > 0 && !part->greeted)
+        gw_late_excuse(channel, round.plan);
 
     /* Mixing comes first, so that the sender runs no further ahead than the link needs. */
     bool ahead = *sent - *mixed >= 2 || *sent == shards;

@@ -20,7 +20,8 @@ struct parcel {
 
 struct vote {
     uint64_t round;
-    int32_t unused, error;
+    uint32_t sequence; /* of the round that would have come next */
+    int32_t error;
 };
 
 static const struct gw_saved *pack(const gw_gossip *gossip, struct parcel *parcel)
@@ -48,9 +49,14 @@ int gw_gossip_save(const gw_gossip *gossip, void *state, size_t capacity)
     return error ? error : gw_saved_write(pack(gossip, &parcel), state, capacity);
 }
 
-/* Estimates from different rounds would differ at the two ends of an edge for ever. */
-static int agree_on_round(gw_comm *comm, struct vote ours)
+/*
+ * Estimates from different rounds would differ at the two ends of an edge for ever. With a deadline
+ * there are none, and ranks skip rounds, so all go on from the latest.
+ */
+static int agree_on_round(const gw_gossip *gossip, struct vote ours, struct vote *latest)
 {
+    gw_comm *comm = gossip->comm;
+    *latest = ours;
     struct vote *all = calloc((size_t)comm->size, sizeof *all);
     if (!all)
         return gw_fail_system(ENOMEM, "restore a gossip handle");
@@ -58,13 +64,17 @@ static int agree_on_round(gw_comm *comm, struct vote ours)
     int error =
         gw_collectives_agree(comm, GW_OPERATION_RESTORE, &ours, all, sizeof ours, ours.error);
     pthread_mutex_unlock(&comm->collectives->lock);
-    for (int rank = 0; !error && rank < comm->size; rank++)
-        if (all[rank].round != ours.round)
+    for (int rank = 0; !error && rank < comm->size; rank++) {
+        latest->round = gw_max(latest->round, all[rank].round);
+        if (gw_is_later(all[rank].sequence, latest->sequence))
+            latest->sequence = all[rank].sequence;
+        if (all[rank].round != ours.round && !gossip->deadline)
             error = gw_fail(-EPROTO,
                             "rank %d has a state from after %llu rounds, but rank %d from after "
                             "%llu; restore what all ranks saved at the same point",
                             comm->world->rank, (unsigned long long)ours.round,
                             gw_world_rank(comm, rank), (unsigned long long)all[rank].round);
+    }
     free(all);
     return error;
 }
@@ -77,16 +87,18 @@ int gw_gossip_restore(gw_gossip *gossip, const void *state, size_t bytes)
     struct parcel parcel;
     const struct gw_saved *saved = pack(gossip, &parcel);
     const void *payload = NULL;
-    struct vote ours = {.error = gw_gossip_check_idle(gossip, "gw_gossip_restore")};
+    struct vote latest, ours = {.sequence = gw_sequence_of(gossip, gossip->next_round),
+                                .error = gw_gossip_check_idle(gossip, "gw_gossip_restore")};
     if (!ours.error)
         ours.error = gw_saved_check(saved, state, bytes, &payload);
     if (!ours.error)
         memcpy(&ours.round, payload, sizeof ours.round);
-    error = agree_on_round(gossip->comm, ours);
+    error = agree_on_round(gossip, ours, &latest);
     if (error)
         return error;
     gw_saved_apply(saved, payload);
     gossip->mass = gossip->last.mass = parcel.progress.mass;
-    gw_gossip_go_to_round(gossip, parcel.progress.round);
+    gossip->first_sequence = latest.sequence - (uint32_t)latest.round;
+    gw_gossip_go_to_round(gossip, latest.round);
     return 0;
 }

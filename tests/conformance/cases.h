@@ -24,6 +24,7 @@ extern const struct test_case copy_cases[];
 extern const struct test_case detection_cases[];
 extern const struct test_case failure_cases[];
 extern const struct test_case gossip_cases[];
+extern const struct test_case gossip_deadline_cases[];
 extern const struct test_case gossip_fault_cases[];
 extern const struct test_case gossip_option_cases[];
 extern const struct test_case gossip_overlap_cases[];

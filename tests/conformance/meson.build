@@ -13,6 +13,7 @@ conformance = executable(
     'detection.c',
     'failures.c',
     'gossip.c',
+    'gossip_deadline.c',
     'gossip_faults.c',
     'gossip_options.c',
     'gossip_overlap.c',

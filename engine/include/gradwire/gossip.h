@@ -41,11 +41,17 @@ typedef struct gw_gossip_options {
     uint64_t seed; /* of random graphs and codecs; the same on all ranks */
     int push_sum;  /* reach the mean on any directed graph. Always on where a fixed one needs it */
     int rounds;    /* how many gw_gossip_start() may have in flight; 1 by default */
+    /**
+     * Seconds that a round waits for a neighbour before it averages with those who arrived: see
+     * gw_gossip_late(). It waits for nobody beyond twice that. All ranks have one, or none. Not for
+     * choco or push-sum.
+     */
+    double deadline;
 } gw_gossip_options;
 
 #define GW_GOSSIP_OPTIONS                                                                          \
     {                                                                                              \
-        sizeof(gw_gossip_options), 0, 0, 0, 0, 0, 0, 0, 0                                          \
+        sizeof(gw_gossip_options), 0, 0, 0, 0, 0, 0, 0, 0, 0                                       \
     }
 
 /**
@@ -127,6 +133,15 @@ GW_API int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *wei
  * finished round, and write the first @p capacity of them. @p ranks may be NULL.
  */
 GW_API int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity);
+
+/** The same for live neighbours whose shards the deadline left out, wholly or in part. */
+GW_API int gw_gossip_late(const gw_gossip *gossip, int *ranks, size_t capacity);
+
+/**
+ * The number of the next round that this rank starts, from 0. With a deadline, a rank skips the
+ * rounds that a neighbour has finished without it: to end together, loop on this number.
+ */
+GW_API uint64_t gw_gossip_round(const gw_gossip *gossip);
 
 /**
  * This rank's push-sum mass after the last finished round; 1 without push-sum. Rounds keep the sum
