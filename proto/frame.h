@@ -34,8 +34,20 @@ enum gw_frame_kind {
     GW_FRAME_CREDIT, /* shards were consumed */
     GW_FRAME_END,    /* the sender has closed this gossip handle */
     GW_FRAME_ABORT,  /* collectives have failed; the payload says why */
+    GW_FRAME_BOND,   /* about an edge of a gossip handle; the argument is a gw_bond_word */
 
     GW_FRAME_KINDS,
+};
+
+/* The first three are questions. */
+enum gw_bond_word {
+    GW_BOND_OFFER,
+    GW_BOND_ENQUIRY,
+    GW_BOND_FETCH,
+    GW_BOND_ANSWER,
+    GW_BOND_BUSY,
+    GW_BOND_GRANTED,
+    GW_BOND_CLOSED, /* the sender has no such handle */
 };
 
 enum gw_operation {

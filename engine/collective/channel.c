@@ -186,10 +186,25 @@ static bool deliver_abort(struct gw_peer *peer, const struct gw_header *header,
     return false;
 }
 
+static bool deliver_bond(struct gw_peer *peer, const struct gw_header *header,
+                         const struct gw_rx *frame)
+{
+    GW_LIST_EACH (at, &channels_of(peer->lane)->all)
+        if (channel_at(at)->hear && channel_at(at)->hear(channel_at(at), peer, header, frame))
+            return false;
+    struct gw_header closed = {
+        .kind = GW_FRAME_BOND, .channel = header->channel, .argument = GW_BOND_CLOSED};
+    if (header->argument < GW_BOND_ANSWER)
+        gw_peer_send(peer, &closed, NULL, 0, NULL);
+    return false;
+}
+
 static bool deliver(struct gw_peer *peer, const struct gw_header *header, const struct gw_rx *frame)
 {
     if (header->kind == GW_FRAME_ABORT)
         return deliver_abort(peer, header, frame);
+    if (header->kind == GW_FRAME_BOND)
+        return deliver_bond(peer, header, frame);
     if (header->flow >= GW_FLOWS)
         return gw_peer_reject(peer, "a shard of an unknown flow");
     /* A channel is opened on all ranks before any uses it, so an unknown one has been closed. */
@@ -264,7 +279,7 @@ static void close_channels(struct gw_lane *lane)
 
 const struct gw_service gw_channel_service = {
     .first_kind = GW_FRAME_SHARD,
-    .last_kind = GW_FRAME_ABORT,
+    .last_kind = GW_FRAME_BOND,
     .open = open_channels,
     .deliver = deliver,
     .advance = advance,

@@ -71,8 +71,9 @@ struct gw_job {
     /* If not NULL, each stream's first shard starts with these GW_CODEC_NAME_MAX bytes. */
     const char *codec_name;
     void *context;
-    bool forgives; /* shards of earlier jobs are dropped, and no error */
-    uint64_t tick; /* if not 0, part.ticks rises after each such span, up to GW_TICKS */
+    bool is_prelude; /* it shares its sequence with the next job, and ignores that one's shards */
+    bool forgives;   /* shards of earlier jobs are dropped, and no error */
+    uint64_t tick;   /* if not 0, part.ticks rises after each such span, up to GW_TICKS */
 };
 
 /* One lane's share of a job. */
@@ -108,6 +109,11 @@ struct gw_channel {
     /* Room for a step to list something for every rank. */
     const void **inputs;
     struct gw_stream **targets;
+
+    /* A gossip handle. Each channel that has `hear` gets a BOND frame, until one takes it. */
+    void *owner;
+    bool (*hear)(struct gw_channel *channel, struct gw_peer *peer, const struct gw_header *header,
+                 const struct gw_rx *frame);
 
     /* Once a job has forgiven, shards from before this operation are dropped. */
     bool forgives;

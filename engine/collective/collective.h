@@ -8,6 +8,7 @@ struct gw_collectives {
     pthread_mutex_t lock;
     struct gw_bundle bundle;
     uint32_t channels_made;
+    uint32_t gossips_opened; /* or tried, which a rank that rejoins repeats */
 };
 
 int gw_collectives_open(gw_comm *comm);

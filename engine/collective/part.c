@@ -104,7 +104,8 @@ static void disagree(struct gw_channel *channel, int rank, const struct gw_heade
 void gw_part_notice(struct gw_channel *channel, int rank, const struct gw_header *header)
 {
     const struct gw_header *ours = &channel->part.job->header;
-    if ((int32_t)(header->sequence - ours->sequence) <= 0 && !agrees(header, ours))
+    if ((int32_t)(header->sequence - ours->sequence) <= 0 && !agrees(header, ours) &&
+        !channel->part.job->is_prelude)
         disagree(channel, rank, header);
 }
 
@@ -199,7 +200,7 @@ static void conclude(struct gw_channel *channel)
             part->error == -ECONNRESET ? gw_first_dead(channel->lane, channel->comm) : NULL;
         snprintf(part->text, sizeof part->text, "%s", dead ? dead->fate : channel->failure_text);
     }
-    if (part->job->tick)
+    if (part->job->tick && !part->job->is_prelude)
         drop_shards_before(channel, part->job->header.sequence + 1);
     part->job = NULL;
     gw_list_remove(&channel->in_running);

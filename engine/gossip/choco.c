@@ -7,16 +7,10 @@
 
 #include "engine/gossip/method.h"
 
-enum {
-    OWN_ESTIMATE,
-    CARRY,
-    FIRST_NEIGHBOUR,
-};
-
 static struct gw_needs needs(const struct gw_codec *codec, size_t sources)
 {
     (void)codec;
-    return (struct gw_needs){.arrays = FIRST_NEIGHBOUR + sources, .scratch = 1};
+    return (struct gw_needs){.arrays = GW_FIRST_ESTIMATE + sources, .scratch = 1};
 }
 
 static void score(const struct gw_layer *layer, uint64_t seed)
@@ -31,13 +25,8 @@ static ptrdiff_t encode(const struct gw_piece *piece, struct gw_desk *desk, void
     if (piece->layer->scores)
         return gw_encode(&coding, gw_piece_scores(piece), out);
     gw_state_difference(piece->layer->type, desk->scratch, gw_piece_elements(piece),
-                        gw_piece_state(piece, OWN_ESTIMATE), piece->count);
+                        gw_piece_state(piece, GW_OWN_ESTIMATE), piece->count);
     return gw_encode(&coding, desk->scratch, out);
-}
-
-static void *estimate_of(const struct gw_piece *piece, const struct gw_desk *desk, size_t arrival)
-{
-    return gw_piece_state(piece, FIRST_NEIGHBOUR + desk->places[arrival]);
 }
 
 static bool mix(const struct gw_piece *piece, struct gw_desk *desk)
@@ -48,20 +37,20 @@ static bool mix(const struct gw_piece *piece, struct gw_desk *desk)
     for (size_t i = 0; i < desk->arrivals; i++) {
         desk->culprit = i;
         if (!gw_decode_add(&coding, desk->shards[i], desk->bytes[i], layer->gain,
-                           estimate_of(piece, desk, i)))
+                           gw_piece_estimate(piece, desk->places[i])))
             return false;
     }
     if (desk->poisoned)
         return true;
-    void *own = gw_piece_state(piece, OWN_ESTIMATE);
+    void *own = gw_piece_state(piece, GW_OWN_ESTIMATE);
     gw_decode_add(&coding, desk->own, desk->own_bytes, layer->gain, own);
 
     void *change = memset(desk->scratch, 0, piece->count * gw_type_size(layer->coded_type));
     for (size_t i = 0; i < desk->arrivals; i++)
-        gw_state_pull(layer->type, change, desk->weights[i], estimate_of(piece, desk, i), own,
-                      piece->count);
+        gw_state_pull(layer->type, change, desk->weights[i],
+                      gw_piece_estimate(piece, desk->places[i]), own, piece->count);
     gw_state_move(layer->type, gw_piece_elements(piece), layer->step, change,
-                  gw_piece_state(piece, CARRY), piece->count);
+                  gw_piece_state(piece, GW_CARRY), piece->count);
     return true;
 }
 

@@ -233,11 +233,10 @@ static void copy_plan(struct gw_plan *to, const struct gw_plan *from)
 int gw_gossip_start(gw_gossip *gossip, void *const *tensors)
 {
     int error = check_start(gossip, tensors);
-    if (error)
+    if (error || (error = gw_gossip_approach_round(gossip, tensors)))
         return error;
     struct gw_flights *flights = gossip->flights;
     struct flight *flight = flight_at(flights, flights->started);
-    gw_gossip_approach_round(gossip);
     flight->round = gossip->next_round;
     copy_plan(&flight->plan, &gossip->next_plan);
     gw_gossip_leave_round(gossip);

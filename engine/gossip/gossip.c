@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "engine/core/roll.h"
+
 enum {
     /* Below this, the second hop of a pair's round costs more than it saves. */
     PAIR_BYTES_MIN = 4 * GW_PAYLOAD_MAX
@@ -50,11 +52,14 @@ void gw_gossip_go_to_round(gw_gossip *gossip, uint64_t round)
         gw_graph_plan(&gossip->graph, round, &gossip->next_plan);
 }
 
-void gw_gossip_approach_round(gw_gossip *gossip)
+int gw_gossip_approach_round(gw_gossip *gossip, void *const *tensors)
 {
+    if (gossip->lacks_model)
+        return gw_gossip_fetch(gossip, tensors);
     /* There the caller has chosen the neighbours for the round that it knows to be next. */
     if (!gossip->graph.given)
         gw_late_catch_up(gossip);
+    return 0;
 }
 
 void gw_gossip_leave_round(gw_gossip *gossip)
@@ -66,15 +71,13 @@ void gw_gossip_leave_round(gw_gossip *gossip)
 void gw_gossip_leave(gw_gossip *gossip)
 {
     pthread_mutex_lock(&gossip->bundle_lock);
-    gw_bundle_close(&gossip->bundle, gossip->partners,
-                    gw_graph_partners(&gossip->graph, gossip->partners));
+    gw_bundle_close(&gossip->bundle, gossip->partners, gw_mend_close(gossip, gossip->partners));
     pthread_mutex_unlock(&gossip->bundle_lock);
 }
 
 /* On an undirected graph, a weight of one half means that the neighbour has no other either. */
-static bool is_large_pair(const gw_gossip *gossip)
+static bool is_large_pair(const gw_gossip *gossip, const struct gw_plan *plan)
 {
-    const struct gw_plan *plan = gossip->plan;
     return gossip->bytes >= PAIR_BYTES_MIN && gossip->is_raw && !gossip->graph.directed &&
            !gossip->push_sum && !gossip->deadline && plan->source_count == 1 &&
            plan->sources[0].weight == 0.5;
@@ -91,34 +94,19 @@ static void choose_what_to_send(gw_gossip *gossip, size_t index, uint64_t round)
                                     seed, gossip->stripes[0].desk.work);
 }
 
-static int exchange(gw_gossip *gossip, uint64_t round, void *const *tensors)
+int gw_gossip_run_job(gw_gossip *gossip, uint64_t round, struct gw_job *job)
 {
-    for (size_t i = 0; i < gossip->layer_count; i++) {
-        gossip->layers[i].x = tensors[i];
-        if (gossip->layers[i].codec.lossy && gossip->layers[i].count > 0)
-            choose_what_to_send(gossip, i, round);
-    }
-    struct gw_job job = {.header = {.operation = GW_OPERATION_AVERAGE,
-                                    .type = (uint8_t)gossip->layers[0].type,
-                                    .codec = gossip->layers[0].codec.id,
-                                    .total = gossip->count},
-                         .step = is_large_pair(gossip) ? gw_pair_step : gw_round_step,
-                         .shard_elements = 1, /* the stripes know their shards */
-                         .lanes = gossip->stripe_count,
-                         .context = gossip,
-                         .forgives = gossip->deadline > 0,
-                         .tick = (gossip->deadline + 1) / (GW_TICKS / 2)};
+    job->header = (struct gw_header){.operation = GW_OPERATION_AVERAGE,
+                                     .type = (uint8_t)gossip->layers[0].type,
+                                     .codec = gossip->layers[0].codec.id,
+                                     .total = gossip->count};
+    job->shard_elements = 1; /* the stripes know their shards */
     gossip->bundle.sequence = gw_sequence_of(gossip, round) - 1;
-    int error = gw_bundle_run(&gossip->bundle, &job);
-    if (gossip->push_sum)
-        gossip->mass = gossip->stripes[0].mass;
-    return error;
+    return gw_bundle_run(&gossip->bundle, job);
 }
 
-static void note_outcome(gw_gossip *gossip, struct gw_outcome *outcome)
+static void note_absences(gw_gossip *gossip, struct gw_outcome *outcome)
 {
-    outcome->mass = gossip->mass;
-    outcome->lost_count = outcome->late_count = 0;
     for (size_t i = 0; i < gossip->plan->source_count; i++) {
         enum gw_absence absence = GW_ARRIVED;
         for (unsigned stripe = 0; stripe < gossip->stripe_count; stripe++) {
@@ -132,22 +120,79 @@ static void note_outcome(gw_gossip *gossip, struct gw_outcome *outcome)
     }
 }
 
+static int exchange(gw_gossip *gossip, uint64_t round, const struct gw_plan *plan, bool as_pair,
+                    struct gw_outcome *outcome)
+{
+    if (gossip->count == 0 || plan->source_count + plan->target_count == 0)
+        return 0;
+    for (size_t i = 0; i < gossip->layer_count; i++)
+        if (gossip->layers[i].codec.lossy && gossip->layers[i].count > 0)
+            choose_what_to_send(gossip, i, round);
+    struct gw_job job = {.step = as_pair ? gw_pair_step : gw_round_step,
+                         .lanes = gossip->stripe_count,
+                         .context = gossip,
+                         .forgives = gossip->deadline > 0 || gossip->is_mended,
+                         .tick = gw_tick_of(gossip)};
+    gossip->plan = plan;
+    int error = gw_gossip_run_job(gossip, round, &job);
+    if (gossip->push_sum)
+        gossip->mass = gossip->stripes[0].mass;
+    note_absences(gossip, outcome);
+    return error;
+}
+
+static size_t leave_out(gw_neighbour *neighbours, size_t count, int rank)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (neighbours[i].rank != rank)
+            neighbours[kept++] = neighbours[i];
+    return kept;
+}
+
+/* The partner of a pair may know of no repair, so the pair goes first and any new edges follow. */
+static int follow_bonds(gw_gossip *gossip, uint64_t round, const struct gw_plan *own,
+                        struct gw_outcome *outcome)
+{
+    struct gw_plan *plan = &gossip->mender.plan;
+    int error = 0;
+    if (is_large_pair(gossip, own) && gw_mend_is_original(gossip, own->sources[0].rank)) {
+        error = exchange(gossip, round, own, true, outcome);
+        plan->source_count = leave_out(plan->sources, plan->source_count, own->sources[0].rank);
+        plan->target_count = leave_out(plan->targets, plan->target_count, own->sources[0].rank);
+    }
+    return error ? error : exchange(gossip, round, plan, false, outcome);
+}
+
+int gw_gossip_end(gw_gossip *gossip, int error)
+{
+    gossip->failure = error;
+    snprintf(gossip->failure_text, sizeof gossip->failure_text, "%s", gw_last_error());
+    gw_gossip_leave(gossip);
+    return error;
+}
+
 int gw_gossip_run(gw_gossip *gossip, uint64_t round, const struct gw_plan *plan,
                   void *const *tensors, struct gw_outcome *outcome)
 {
     int error = check_not_ended(gossip);
     if (error)
         return error;
-    gossip->plan = plan;
-    if (gossip->count > 0 && plan->source_count + plan->target_count > 0)
-        error = exchange(gossip, round, tensors);
-    note_outcome(gossip, outcome);
-    if (error && error != -EDOM) {
-        gossip->failure = error;
-        snprintf(gossip->failure_text, sizeof gossip->failure_text, "%s", gw_last_error());
-        gw_gossip_leave(gossip);
-    }
-    return error;
+    for (size_t i = 0; i < gossip->layer_count; i++)
+        gossip->layers[i].x = tensors[i];
+    outcome->lost_count = outcome->late_count = 0;
+    error = gw_mend_before_round(gossip, round, plan);
+    if (!error)
+        error = gossip->is_mended
+                    ? follow_bonds(gossip, round, plan, outcome)
+                    : exchange(gossip, round, plan, is_large_pair(gossip, plan), outcome);
+    outcome->mass = gossip->mass;
+    if (gossip->is_mended || outcome->lost_count > 0)
+        gw_mend_after_round(gossip, plan, outcome);
+    /* To a rank that was declared dead all others seem so. It must not go on alone. */
+    if (!error)
+        error = gw_check_not_evicted(gossip->comm);
+    return error && error != -EDOM ? gw_gossip_end(gossip, error) : error;
 }
 
 int gw_gossip_average_list(gw_gossip *gossip, void *const *tensors)
@@ -155,7 +200,8 @@ int gw_gossip_average_list(gw_gossip *gossip, void *const *tensors)
     int error = gw_gossip_check_idle(gossip, "a round");
     if (error || (error = gw_gossip_check_tensors(gossip, tensors)))
         return error;
-    gw_gossip_approach_round(gossip);
+    if ((error = gw_gossip_approach_round(gossip, tensors)))
+        return error;
     error = gw_gossip_run(gossip, gossip->next_round, &gossip->next_plan, tensors, &gossip->last);
     gw_gossip_leave_round(gossip);
     return error;

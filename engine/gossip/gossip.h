@@ -3,8 +3,8 @@
 #define GW_ENGINE_GOSSIP_GOSSIP_H
 
 #include "engine/collective/bundle.h"
+#include "engine/gossip/bonds.h"
 #include "engine/gossip/method.h"
-#include "engine/graph/graph.h"
 
 /* One of this rank's own shards, between sending and mixing. */
 struct gw_sent {
@@ -44,6 +44,10 @@ struct gw_gossip {
     bool push_sum;
     uint64_t deadline; /* of a round, or 0 */
     uint64_t identity; /* a hash of all that the ranks must agree on */
+    uint64_t vote;     /* the same, with what may change before a state is restored */
+    uint64_t label;    /* a hash of its name, or else its number among the communicator's */
+    uint32_t channel_id;
+    struct gw_mender mender;
 
     struct gw_layer *layers;
     size_t layer_count;
@@ -60,6 +64,7 @@ struct gw_gossip {
 
     /* The caller's. */
     uint64_t next_round;
+    bool lacks_model; /* it has rejoined, and not fetched one */
     struct gw_plan next_plan;
     struct gw_outcome last;
     unsigned flight_limit, in_flight;
@@ -68,6 +73,9 @@ struct gw_gossip {
     /* These belong to whoever runs rounds: the flights' thread while there are any. */
     const struct gw_plan *plan;
     double mass;
+    bool is_mended;          /* this round follows the bonds, and not the graph */
+    size_t source_room;      /* of the stripes */
+    bool *is_fresh;          /* by place among the sources: it needs a copy of the estimates */
     struct gw_bundle bundle; /* closed under bundle_lock */
     pthread_mutex_t bundle_lock;
     int *partners;
@@ -80,12 +88,20 @@ static inline uint32_t gw_sequence_of(const gw_gossip *gossip, uint64_t round)
     return gossip->first_sequence + (uint32_t)round;
 }
 
+/* Two ticks make the deadline. */
+static inline uint64_t gw_tick_of(const gw_gossip *gossip)
+{
+    return (gossip->deadline + 1) / (GW_TICKS / 2);
+}
+
 /* ---- layout.c ---- */
 
 /* For a handle that has its graph. Free the layout whether or not this fails. */
 int gw_layout_make(gw_gossip *gossip, const gw_gossip_options *options, const gw_tensor *tensors,
                    size_t count);
 void gw_layout_free(gw_gossip *gossip);
+/* Make room for rounds with so many sources. False when memory has run out. */
+bool gw_layout_widen(gw_gossip *gossip, size_t sources);
 /* Room for any round of this graph. False when memory has run out; free it in any case. */
 bool gw_round_reserve(const struct gw_graph *graph, struct gw_plan *plan,
                       struct gw_outcome *outcome);
@@ -105,10 +121,14 @@ int gw_gossip_check_idle(const gw_gossip *gossip, const char *call);
 int gw_gossip_check_tensors(const gw_gossip *gossip, void *const *tensors);
 void gw_gossip_go_to_round(gw_gossip *gossip, uint64_t round);
 /* For the caller, before and after it starts a round. Either may change the next round. */
-void gw_gossip_approach_round(gw_gossip *gossip);
+int gw_gossip_approach_round(gw_gossip *gossip, void *const *tensors);
 void gw_gossip_leave_round(gw_gossip *gossip);
 int gw_gossip_run(gw_gossip *gossip, uint64_t round, const struct gw_plan *plan,
                   void *const *tensors, struct gw_outcome *outcome);
+/* Fills in what all of the round's jobs share. */
+int gw_gossip_run_job(gw_gossip *gossip, uint64_t round, struct gw_job *job);
+/* End the handle with this thread's last error, and return that. */
+int gw_gossip_end(gw_gossip *gossip, int error);
 /* Tell the partners that no more rounds will come. */
 void gw_gossip_leave(gw_gossip *gossip);
 
@@ -135,6 +155,7 @@ bool gw_pair_step(struct gw_channel *channel);
 
 /* ---- open.c ---- */
 
+int gw_gossip_open_channels(gw_gossip *gossip, uint32_t id);
 /* Before the communicator closes: no round may be running then. */
 void gw_gossips_stop(gw_comm *comm);
 /* Free the handles that are still open, after the lanes are closed. */

@@ -10,8 +10,8 @@ bool gw_round_reserve(const struct gw_graph *graph, struct gw_plan *plan,
 {
     plan->sources = calloc(graph->most_sources + 1, sizeof *plan->sources);
     plan->targets = calloc(graph->most_targets + 1, sizeof *plan->targets);
-    outcome->lost = calloc(graph->most_sources + 1, sizeof *outcome->lost);
-    outcome->late = calloc(graph->most_sources + 1, sizeof *outcome->late);
+    outcome->lost = calloc((size_t)graph->size, sizeof *outcome->lost);
+    outcome->late = calloc((size_t)graph->size, sizeof *outcome->late);
     return plan->sources && plan->targets && outcome->lost && outcome->late;
 }
 
@@ -89,9 +89,10 @@ static size_t cut(const gw_gossip *gossip, struct gw_piece *pieces)
 static bool equip(const gw_gossip *gossip, struct gw_stripe *stripe)
 {
     struct gw_desk *desk = &stripe->desk;
-    size_t room = gossip->graph.most_sources + 1, scratch = 0;
-    for (size_t i = 0; i < gossip->layer_count; i++)
-        scratch = gw_max(scratch, needs_of(gossip, &gossip->layers[i]).scratch);
+    size_t room = gossip->source_room + 1, scratch = 0;
+    for (const struct gw_layer *at = gossip->layers; at < gossip->layers + gossip->layer_count;
+         at++)
+        scratch = gw_max(scratch, at->method->needs(&at->codec, gossip->source_room).scratch);
     if (scratch > 0) {
         desk->scratch = aligned_alloc(GW_APART, scratch * GW_PAYLOAD_MAX);
         desk->work = gw_codec_work_new();
@@ -103,6 +104,33 @@ static bool equip(const gw_gossip *gossip, struct gw_stripe *stripe)
     desk->places = calloc(room, sizeof *desk->places);
     return (scratch == 0 || (desk->scratch && desk->work)) && stripe->absences && desk->shards &&
            desk->bytes && desk->weights && desk->places;
+}
+
+static void unequip(struct gw_stripe *stripe)
+{
+    struct gw_desk *desk = &stripe->desk;
+    if (desk->work)
+        gw_codec_work_free(desk->work);
+    free(desk->scratch);
+    free((void *)desk->shards);
+    free(desk->bytes);
+    free(desk->weights);
+    free(desk->places);
+    free(stripe->absences);
+    *stripe = (struct gw_stripe){.pieces = stripe->pieces, .piece_count = stripe->piece_count};
+}
+
+bool gw_layout_widen(gw_gossip *gossip, size_t sources)
+{
+    if (sources <= gossip->source_room)
+        return true;
+    gossip->source_room = sources;
+    for (unsigned i = 0; i < gossip->stripe_count; i++) {
+        unequip(&gossip->stripes[i]);
+        if (!equip(gossip, &gossip->stripes[i]))
+            return false;
+    }
+    return true;
 }
 
 /* Lanes get whole shards, so that where those start does not depend on the number of lanes. */
@@ -146,7 +174,10 @@ int gw_layout_make(gw_gossip *gossip, const gw_gossip_options *options, const gw
     for (size_t i = 0; i < count; i++)
         gossip->is_raw &= gossip->layers[i].method == &gw_plain && !gossip->layers[i].codec.lossy;
     gossip->partners = calloc((size_t)gossip->comm->size, sizeof *gossip->partners);
-    if (!gossip->partners || !gw_round_reserve(&gossip->graph, &gossip->next_plan, &gossip->last) ||
+    gossip->is_fresh = calloc((size_t)gossip->comm->size, sizeof *gossip->is_fresh);
+    gossip->source_room = gossip->graph.most_sources;
+    if (!gossip->partners || !gossip->is_fresh ||
+        !gw_round_reserve(&gossip->graph, &gossip->next_plan, &gossip->last) ||
         !make_state(gossip) || !make_stripes(gossip))
         return gw_fail_system(ENOMEM, "open a gossip handle");
     return 0;
@@ -154,19 +185,13 @@ int gw_layout_make(gw_gossip *gossip, const gw_gossip_options *options, const gw
 
 void gw_layout_free(gw_gossip *gossip)
 {
-    for (unsigned i = 0; i < gossip->stripe_count; i++) {
-        struct gw_desk *desk = &gossip->stripes[i].desk;
-        if (desk->work)
-            gw_codec_work_free(desk->work);
-        free(desk->scratch);
-        free((void *)desk->shards);
-        free(desk->bytes);
-        free(desk->weights);
-        free(desk->places);
-        free(gossip->stripes[i].absences);
-    }
-    for (size_t i = 0; i < gossip->layer_count; i++)
+    for (unsigned i = 0; i < gossip->stripe_count; i++)
+        unequip(&gossip->stripes[i]);
+    for (size_t i = 0; i < gossip->layer_count; i++) {
         free(gossip->layers[i].scores);
+        free((void *)gossip->layers[i].estimates);
+    }
+    free(gossip->is_fresh);
     gw_round_free(&gossip->next_plan, &gossip->last);
     free(gossip->partners);
     free(gossip->stripes);

@@ -14,9 +14,10 @@ struct gw_layer {
     size_t count;
     size_t start; /* elements in the tensors before it */
     double step;
-    double gain;     /* the part of a decoded difference that an estimate takes on */
-    uint8_t *state;  /* the method's arrays, each of `count` sums */
-    uint8_t *scores; /* what top-k goes by in this round */
+    double gain;         /* the part of a decoded difference that an estimate takes on */
+    uint8_t *state;      /* the method's arrays, each of `count` sums */
+    uint8_t *scores;     /* what top-k goes by in this round */
+    uint8_t **estimates; /* of choco's sources by place; NULL while those are the graph's own */
 
     uint8_t *x;
     struct gw_choice choice;
@@ -89,6 +90,21 @@ static inline void *gw_piece_state(const struct gw_piece *piece, size_t array)
 {
     const struct gw_layer *layer = piece->layer;
     return layer->state + (array * layer->count + piece->offset) * gw_type_size(layer->coded_type);
+}
+
+/* The arrays of choco. */
+enum {
+    GW_OWN_ESTIMATE,
+    GW_CARRY,
+    GW_FIRST_ESTIMATE,
+};
+
+static inline void *gw_piece_estimate(const struct gw_piece *piece, size_t place)
+{
+    const struct gw_layer *layer = piece->layer;
+    if (layer->estimates)
+        return layer->estimates[place] + piece->offset * gw_type_size(layer->coded_type);
+    return gw_piece_state(piece, GW_FIRST_ESTIMATE + place);
 }
 
 static inline const void *gw_piece_scores(const struct gw_piece *piece)

@@ -6,7 +6,8 @@ int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *weights, s
     int error = gw_gossip_check(gossip);
     if (error)
         return error;
-    const struct gw_plan *plan = &gossip->next_plan;
+    /* It changes only what is under the mender's lock. */
+    const struct gw_plan *plan = gw_mend_preview((gw_gossip *)gossip);
     for (size_t i = 0; i < plan->source_count && i < capacity; i++) {
         if (ranks)
             ranks[i] = plan->sources[i].rank;

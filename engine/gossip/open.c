@@ -6,6 +6,7 @@
 
 #include "engine/collective/collective.h"
 #include "engine/core/progress.h"
+#include "engine/core/roll.h"
 #include "engine/gossip/gossip.h"
 
 enum {
@@ -30,6 +31,7 @@ struct description {
 
 static void destroy(gw_gossip *gossip)
 {
+    gw_mend_free(gossip);
     gw_layout_free(gossip);
     gw_graph_free(&gossip->graph);
     pthread_mutex_destroy(&gossip->bundle_lock);
@@ -99,6 +101,8 @@ static int prepare(gw_gossip *gossip, const gw_gossip_options *options, const gw
     uint64_t shared[] = {gossip->graph.digest, gossip->seed, gossip->push_sum,
                          (uint64_t)comm->size};
     gossip->identity = hash_of(hash_of_layers(gossip), shared, sizeof shared);
+    gossip->vote =
+        hash_of(gossip->identity + !!gossip->deadline, &options->step, sizeof options->step);
     return 0;
 }
 
@@ -145,17 +149,21 @@ static int explain(const gw_gossip *gossip, const gw_gossip_options *options, in
     return error;
 }
 
-static void watch_on_lane(struct gw_lane *lane, void *argument)
+static void adopt_on_lane(struct gw_lane *lane, void *argument)
 {
     gw_gossip *gossip = argument;
-    gossip->bundle.channels[lane->index]->passed = &gossip->passed;
+    struct gw_channel *channel = gossip->bundle.channels[lane->index];
+    channel->owner = gossip;
+    channel->hear = lane->index == 0 ? gw_talk_hear : NULL;
+    channel->passed = gossip->deadline ? &gossip->passed : NULL;
 }
 
-static int open_channels(gw_gossip *gossip, uint32_t id)
+int gw_gossip_open_channels(gw_gossip *gossip, uint32_t id)
 {
+    gossip->channel_id = id;
     int error = gw_bundle_open(&gossip->bundle, gossip->comm, id, gossip->stripe_count);
-    for (unsigned i = 0; !error && gossip->deadline && i < gossip->stripe_count; i++)
-        gw_progress_call(gossip->comm->lanes[i], watch_on_lane, gossip);
+    for (unsigned i = 0; !error && i < gossip->stripe_count; i++)
+        gw_progress_call(gossip->comm->lanes[i], adopt_on_lane, gossip);
     return error;
 }
 
@@ -166,19 +174,36 @@ static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vot
     gw_comm *comm = gossip->comm;
     uint32_t channel = gw_collectives_new_channel(comm, 0);
     if (!own_error)
-        own_error = open_channels(gossip, channel);
+        own_error = gw_gossip_open_channels(gossip, channel);
     struct vote ours = {.error = own_error};
     if (!own_error) {
-        ours.identity =
-            hash_of(gossip->identity + !!gossip->deadline, &options->step, sizeof options->step);
+        ours.identity = gossip->vote;
         ours.name = (uint32_t)hash_of(0, options->name, strlen(options->name));
     }
     int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, own_error);
     for (int rank = 0; !error && rank < comm->size; rank++)
         if (memcmp(&ours, &all[rank], sizeof ours) != 0)
             error = explain(gossip, options, rank);
-    if (error)
+    /* After a death others may have succeeded, and must not wait for this rank's rounds. */
+    if (error == -ECONNRESET && !own_error)
+        gw_gossip_leave(gossip);
+    else if (error)
         gw_bundle_close(&gossip->bundle, NULL, 0);
+    return error;
+}
+
+static int meet(gw_gossip *gossip, const gw_gossip_options *options, struct vote *all,
+                int own_error)
+{
+    gw_comm *comm = gossip->comm;
+    gossip->label = ++comm->collectives->gossips_opened;
+    if (!own_error && *options->name)
+        gossip->label = hash_of(0, options->name, strlen(options->name));
+    if (comm == comm->world && gw_has_rejoined(comm))
+        return own_error ? own_error : gw_rejoin_open(gossip, options->name);
+    int error = -EEXIST;
+    for (int tries = 0; error == -EEXIST && tries < GW_CHANNEL_TRIES; tries++)
+        error = agree(gossip, options, all, own_error);
     return error;
 }
 
@@ -200,14 +225,14 @@ int gw_gossip_open_list(gw_comm *comm, const gw_gossip_options *given, const gw_
     }
     made->comm = comm;
     pthread_mutex_init(&made->bundle_lock, NULL);
+    pthread_mutex_init(&made->mender.lock, NULL);
 
     gw_gossip_options options = {0};
     int own_error = read_options(given, &options);
     if (!own_error)
         own_error = prepare(made, &options, tensors, tensor_count);
     pthread_mutex_lock(&comm->collectives->lock);
-    for (int tries = 0; tries == 0 || (error == -EEXIST && tries < GW_CHANNEL_TRIES); tries++)
-        error = agree(made, &options, all, own_error);
+    error = meet(made, &options, all, own_error);
     pthread_mutex_unlock(&comm->collectives->lock);
     free(all);
     if (error) {

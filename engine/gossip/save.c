@@ -6,6 +6,9 @@
 #include "engine/core/saved.h"
 #include "engine/gossip/gossip.h"
 
+/* In a saved round: the graph was repaired, so the neighbours' estimates must be fetched anew. */
+#define REPAIRED (UINT64_C(1) << 63)
+
 /* The first section. The second is the methods' arrays. */
 struct progress {
     uint64_t round;
@@ -24,10 +27,10 @@ struct vote {
     int32_t error;
 };
 
-static const struct gw_saved *pack(const gw_gossip *gossip, struct parcel *parcel)
+static const struct gw_saved *pack(const gw_gossip *gossip, struct parcel *parcel, uint64_t marks)
 {
     *parcel = (struct parcel){
-        .progress = {gossip->next_round, gossip->last.mass},
+        .progress = {gossip->next_round | marks, gossip->last.mass},
         .sections = {{&parcel->progress, sizeof parcel->progress},
                      {gossip->state, gossip->state_bytes}},
         .saved = {"gossip handle", GW_SAVED_GOSSIP, gossip->identity + (uint64_t)gossip->comm->rank,
@@ -39,14 +42,17 @@ static const struct gw_saved *pack(const gw_gossip *gossip, struct parcel *parce
 size_t gw_gossip_state_bytes(const gw_gossip *gossip)
 {
     struct parcel parcel;
-    return gossip ? gw_saved_bytes(pack(gossip, &parcel)) : 0;
+    return gossip ? gw_saved_bytes(pack(gossip, &parcel, 0)) : 0;
 }
 
 int gw_gossip_save(const gw_gossip *gossip, void *state, size_t capacity)
 {
     struct parcel parcel;
     int error = gw_gossip_check_idle(gossip, "gw_gossip_save");
-    return error ? error : gw_saved_write(pack(gossip, &parcel), state, capacity);
+    if (error)
+        return error;
+    uint64_t marks = gw_mend_has_changed_estimates(gossip) ? REPAIRED : 0;
+    return gw_saved_write(pack(gossip, &parcel, marks), state, capacity);
 }
 
 /*
@@ -68,12 +74,13 @@ static int agree_on_round(const gw_gossip *gossip, struct vote ours, struct vote
         latest->round = gw_max(latest->round, all[rank].round);
         if (gw_is_later(all[rank].sequence, latest->sequence))
             latest->sequence = all[rank].sequence;
-        if (all[rank].round != ours.round && !gossip->deadline)
+        if ((all[rank].round ^ ours.round) & ~REPAIRED && !gossip->deadline)
             error = gw_fail(-EPROTO,
                             "rank %d has a state from after %llu rounds, but rank %d from after "
                             "%llu; restore what all ranks saved at the same point",
-                            comm->world->rank, (unsigned long long)ours.round,
-                            gw_world_rank(comm, rank), (unsigned long long)all[rank].round);
+                            comm->world->rank, (unsigned long long)(ours.round & ~REPAIRED),
+                            gw_world_rank(comm, rank),
+                            (unsigned long long)(all[rank].round & ~REPAIRED));
     }
     free(all);
     return error;
@@ -85,7 +92,7 @@ int gw_gossip_restore(gw_gossip *gossip, const void *state, size_t bytes)
     if (error)
         return error;
     struct parcel parcel;
-    const struct gw_saved *saved = pack(gossip, &parcel);
+    const struct gw_saved *saved = pack(gossip, &parcel, 0);
     const void *payload = NULL;
     struct vote latest, ours = {.sequence = gw_sequence_of(gossip, gossip->next_round),
                                 .error = gw_gossip_check_idle(gossip, "gw_gossip_restore")};
@@ -99,6 +106,6 @@ int gw_gossip_restore(gw_gossip *gossip, const void *state, size_t bytes)
     gw_saved_apply(saved, payload);
     gossip->mass = gossip->last.mass = parcel.progress.mass;
     gossip->first_sequence = latest.sequence - (uint32_t)latest.round;
-    gw_gossip_go_to_round(gossip, latest.round);
-    return 0;
+    gw_gossip_go_to_round(gossip, latest.round & ~REPAIRED);
+    return gw_mend_after_restore(gossip, latest.round & REPAIRED);
 }

@@ -47,7 +47,7 @@ static size_t most_neighbours(gw_topology *topology, int rank, enum gw_side side
 
 int gw_graph_make(struct gw_graph *graph, const char *name, int rank, int size, uint64_t seed)
 {
-    *graph = (struct gw_graph){.rank = rank};
+    *graph = (struct gw_graph){.rank = rank, .size = size};
     int error = gw_topology_make(name, size, seed, &graph->topology);
     if (error)
         return error;
@@ -64,6 +64,7 @@ int gw_graph_make(struct gw_graph *graph, const char *name, int rank, int size, 
     graph->changes = topology->changes;
     graph->directed = topology->directed;
     graph->needs_push_sum = !topology->changes && topology->moves_mean;
+    graph->period = topology->period;
     graph->given = topology->given;
     graph->most_sources = most_neighbours(topology, rank, GW_SOURCES);
     graph->most_targets = most_neighbours(topology, rank, GW_TARGETS);

@@ -20,7 +20,8 @@ struct gw_graph {
     size_t most_sources, most_targets; /* for this rank, in any round */
     uint64_t digest; /* of the whole graph and of the seed where it matters; equal on all ranks */
 
-    int rank;
+    int rank, size;
+    unsigned period; /* in rounds; 0 if it never repeats */
     gw_topology *topology;
 };
 

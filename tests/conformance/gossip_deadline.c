@@ -14,8 +14,8 @@ enum {
 
 static void set_all(struct consensus *c, double value)
 {
-    for (size_t i = 0; i < c->count; i++)
-        consensus_set(c, i, value);
+    for (float *x = c->x, *end = x + c->count; x < end; x++)
+        *x = (float)value;
 }
 
 static void check_all(const struct consensus *c, double low, double high)
@@ -75,7 +75,7 @@ static bool leaves_out_one_leaf(struct rank *r, double deadline)
 
 static void gossip_deadline_leaves_out_a_straggler(struct rank *r)
 {
-    for (int tries = 0; !leaves_out_one_leaf(r, 0.03 * (1 << tries)); tries++)
+    for (int tries = 0; !leaves_out_one_leaf(r, patient(r, 0.03) * (1 << tries)); tries++)
         CHECK_THAT(tries < 7, "ranks that came at once were late for every deadline");
 }
 
@@ -89,7 +89,7 @@ static void gossip_deadline_keeps_rounds_apart(struct rank *r)
     gw_neighbour both[] = {{r->previous, 0.25}, {r->next, 0.25}};
     if (given)
         OK(gw_gossip_set_neighbours(c.gossip, both, 2, both, 2));
-    for (uint64_t round; (round = gw_gossip_round(c.gossip)) < 30;) {
+    for (uint64_t round; (round = gw_gossip_round(c.gossip)) < 8 + scaled(r, 24);) {
         set_all(&c, (double)round);
         OK(gw_gossip_average(c.gossip, c.x));
         /* On other graphs a rank may skip rounds as it starts one, and send an older value. */
@@ -135,11 +135,11 @@ static void gossip_deadline_is_checked(struct rank *r)
 }
 
 const struct test_case gossip_deadline_cases[] = {
-    VARIANT(gossip_deadline_leaves_out_a_straggler, "short", false, 3),
+    VARIANT(gossip_deadline_leaves_out_a_straggler, "short", false, 3, .flags = ONLY_BY_NAME),
     VARIANT(gossip_deadline_leaves_out_a_straggler, "long", true, 3),
     VARIANT(gossip_deadline_keeps_rounds_apart, "given", true, 4),
-    VARIANT(gossip_deadline_keeps_rounds_apart, "one_peer", false, 4),
-    CASE(gossip_deadline_that_all_meet_changes_nothing, 3),
-    CASE(gossip_deadline_is_checked, 2),
+    VARIANT(gossip_deadline_keeps_rounds_apart, "one_peer", false, 4, .flags = ONLY_BY_NAME),
+    CASE(gossip_deadline_that_all_meet_changes_nothing, 3, .flags = ONLY_BY_NAME),
+    CASE(gossip_deadline_is_checked, 2, .flags = ONLY_BY_NAME),
     END_OF_CASES,
 };

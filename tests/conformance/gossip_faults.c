@@ -173,9 +173,10 @@ static void gossip_neighbour(struct rank *r)
         MEET(r);
     if (r->id == LEAVER && r->variant == DIES)
         rank_die(r);
-    for (uint64_t round = 2; r->id != LEAVER && round < 5; round++) {
-        round_without(&exact, LEAVER, round);
-        round_without(&lossy, LEAVER, round);
+    /* The rounds after this one would repair the graph. */
+    if (r->id != LEAVER) {
+        round_without(&exact, LEAVER, 2);
+        round_without(&lossy, LEAVER, 2);
     }
     if (r->id == LEAVER && r->variant == CLOSES_COMMUNICATOR) {
         rank_close(r);
@@ -213,7 +214,9 @@ static void gossip_neighbour_dies_mid_round(struct rank *r)
         CHECK_THAT(averaging_agrees(&a, 2, NOBODY, i) ||
                        (lost && averaging_agrees(&a, 2, victim, i)),
                    "element %zu is %.9g", i, load_float(GW_F32, a.x.data, i));
-    round_without(&a, victim, 3);
+    /* By the next round at the latest it has been named, and only once. */
+    OK(gw_gossip_average(a.gossip, a.x.data));
+    EQUAL(gw_gossip_lost(a.gossip, NULL, 0), !lost);
     averaging_close(&a);
 }
 
@@ -240,8 +243,8 @@ static void gossip_partner_closes_its_handle(struct rank *r)
     averaging_round(&a, 1);
     if (r->id == 0)
         sleep_seconds(0.05);
-    for (uint64_t round = 2; r->id == 1 && round < 4; round++)
-        round_without(&a, 0, round);
+    else
+        round_without(&a, 0, 2);
     averaging_close(&a);
     OK(gw_barrier(r->comm));
 }

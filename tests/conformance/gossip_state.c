@@ -247,8 +247,9 @@ static void gossip_choco_outlives_a_neighbour(struct rank *r)
         view.comm = survivors;
         c.rank = &view;
         consensus_note_target(&c);
-        consensus_run(&c, 60);
+        consensus_run(&c, 1);
         EQUAL(gw_gossip_lost(c.gossip, NULL, 0), 1);
+        consensus_run(&c, 60);
         CHECK_THAT(consensus_error(&c) < 1e-5, "it is %g", consensus_error(&c));
         c.rank = r;
     }

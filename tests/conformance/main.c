@@ -38,13 +38,13 @@ static const char usage[] =
     "Settings in the environment, such as GW_LANES, reach every rank.\n";
 
 static const struct test_case *const tables[] = {
-    argument_cases,       message_cases,         request_cases,      pressure_cases,
-    collective_cases,     gossip_cases,          gossip_fault_cases, concurrency_cases,
-    lifecycle_cases,      guest_cases,           scatter_cases,      group_cases,
-    copy_cases,           failure_cases,         memory_cases,       gossip_option_cases,
-    gossip_overlap_cases, gossip_state_cases,    convergence_cases,  member_cases,
-    detection_cases,      shrink_cases,          coded_cases,        coded_feedback_cases,
-    coded_message_cases,  gossip_deadline_cases,
+    argument_cases,       message_cases,         request_cases,        pressure_cases,
+    collective_cases,     gossip_cases,          gossip_fault_cases,   concurrency_cases,
+    lifecycle_cases,      guest_cases,           scatter_cases,        group_cases,
+    copy_cases,           failure_cases,         memory_cases,         gossip_option_cases,
+    gossip_overlap_cases, gossip_state_cases,    convergence_cases,    member_cases,
+    detection_cases,      shrink_cases,          coded_cases,          coded_feedback_cases,
+    coded_message_cases,  gossip_deadline_cases, gossip_healing_cases, gossip_rejoining_cases,
 };
 
 static struct job_options options = {

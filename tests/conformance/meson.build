@@ -15,8 +15,10 @@ conformance = executable(
     'gossip.c',
     'gossip_deadline.c',
     'gossip_faults.c',
+    'gossip_healing.c',
     'gossip_options.c',
     'gossip_overlap.c',
+    'gossip_rejoining.c',
     'gossip_state.c',
     'groups.c',
     'guest.c',
@@ -57,6 +59,7 @@ conformance_runs = {
     'args': ['--mode=threads', '--time-limit=600', 'converges_*_at_length'],
     'suites': ['slow', 'long'],
   },
+  'healing': {'args': ['heals_*', 'gossip_deadline_*', pace], 'suites': ['slow']},
   'shm-threads': {'args': ['--mode=mixed', few_ranks, brisk_pace], 'suites': ['tsan']},
   'shm-threads-2-lanes': {
     'args': ['--mode=threads', few_ranks, brisk_pace],

@@ -58,6 +58,9 @@ typedef struct gw_gossip_options {
  * Prepare to average @p count floating-point elements. This is a collective. The caller owns the
  * handle until gw_gossip_close() or gw_close().
  *
+ * A rank that has rejoined the job calls it alone, and gets the survivors' handle of the same name,
+ * or without a name that of the same call in their order. -ENOENT means that none has it open.
+ *
  * @param graph "ring", "full", "file:PATH" or another of docs/graphs.md.
  * @param codec "none", "int8", "topk:0.01" or another of docs/codecs.md.
  * @retval -EINVAL A bad graph, codec or type, or a combination that cannot converge. A file that
@@ -76,8 +79,9 @@ GW_API const char *gw_gossip_method_name(size_t index);
 
 /**
  * Run one round on @p x, in place. A round that lost a neighbour gives that neighbour's weight to
- * this rank and returns 0: see gw_gossip_lost().
+ * this rank and returns 0: see gw_gossip_lost(). The next rounds repair the graph.
  *
+ * @retval -ECONNRESET The job has declared this rank dead.
  * @retval -EDOM  A lossy codec met a NaN, an infinity or a value beyond its range, here or at a
  *                neighbour. That rank's shard was left out, the round finished, and more may
  * follow.
@@ -123,14 +127,16 @@ GW_API int gw_gossip_set_neighbours(gw_gossip *gossip, const gw_neighbour *sourc
 
 /**
  * Return the number of ranks that this one hears in the next round that it starts, and write the
- * first @p capacity of them, ascending, with their weights. Either array may be NULL.
+ * first @p capacity of them, ascending, with their weights. Either array may be NULL. While a
+ * repair is under way, that round may yet get others.
  */
 GW_API int gw_gossip_neighbours(const gw_gossip *gossip, int *ranks, double *weights,
                                 size_t capacity);
 
 /**
  * Return the number of neighbours that had died or closed before delivering all of the last
- * finished round, and write the first @p capacity of them. @p ranks may be NULL.
+ * finished round, and write the first @p capacity of them. @p ranks may be NULL. Each is named in
+ * one round only, unless the graph is drawn for each round or given.
  */
 GW_API int gw_gossip_lost(const gw_gossip *gossip, int *ranks, size_t capacity);
 
@@ -142,6 +148,22 @@ GW_API int gw_gossip_late(const gw_gossip *gossip, int *ranks, size_t capacity);
  * rounds that a neighbour has finished without it: to end together, loop on this number.
  */
 GW_API uint64_t gw_gossip_round(const gw_gossip *gossip);
+
+/**
+ * On a rank that has rejoined, overwrite the tensors with a neighbour's, when that starts its next
+ * round, and adopt its gw_gossip_round(). The first round does this if the caller has not. On other
+ * ranks, and the second time, it does nothing. After a failure the tensors are undefined.
+ *
+ * @retval -ECONNRESET All ranks that had the model have died, or closed the handle.
+ */
+GW_API int gw_gossip_fetch(gw_gossip *gossip, void *const *tensors);
+
+/**
+ * Before its first round, let a rank that has rejoined start at a later one. The others go on
+ * without it until then. A program with several handles fetches for all, and then brings all to
+ * the same step. If it has not fetched, it will not: it has the model and the round from elsewhere.
+ */
+GW_API int gw_gossip_skip_to(gw_gossip *gossip, uint64_t round);
 
 /**
  * This rank's push-sum mass after the last finished round; 1 without push-sum. Rounds keep the sum
