@@ -156,8 +156,29 @@ void job_note(const struct job *job, const char *format, ...)
     job->observer->noted(job->observer->context, note.text);
 }
 
+static int rejoin(struct job *job)
+{
+    if (!job->team.survives)
+        return FAIL(job->failure, -ECONNRESET,
+                    "a rank can rejoin only with --algorithm gossip; start the whole job again");
+    job->team.is_newcomer = true;
+    int result = prepare(job);
+    if (result == 0)
+        result = job->settings->algorithm->open(&job->learner, job->failure);
+    if (result == 0)
+        job_note(job, "rank %d has rejoined, and waits for the end of the epoch",
+                 gw_rank(job->comm));
+    return result;
+}
+
 int job_open(struct job *job)
 {
+    gw_member_status own = {0};
+    gw_member(job->comm, gw_rank(job->comm), &own);
+    job->team.survives = job->settings->survives && job->settings->algorithm->has_neighbours &&
+                         gw_size(job->comm) > 1;
+    if (own.incarnation > 0)
+        return rejoin(job);
     int result = job_agree(job, prepare(job));
     if (result == 0)
         result = job_agree(job, job_compare_with_first_rank(job));

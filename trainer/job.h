@@ -15,8 +15,19 @@ struct tally {
     uint64_t wire_bytes;
 };
 
+/* The ranks that are still training, or again. */
+struct team {
+    bool survives;    /* it goes on when one dies */
+    bool is_newcomer; /* this rank has rejoined, and has no model yet */
+    bool has_changed; /* since the last meeting */
+    uint64_t roster;  /* a hash of the ranks and their lives */
+    uint64_t round;   /* at which newcomers start */
+    int last_lost;    /* the neighbour that this rank named last, or -1 */
+};
+
 struct job {
-    gw_comm *comm;
+    gw_comm *comm; /* of the team. The learner has that of the whole job */
+    struct team team;
     const struct train_settings *settings;
     const struct train_observer *observer;
     struct train_outcome *outcome;
@@ -56,6 +67,15 @@ __attribute__((format(printf, 2, 3))) void job_note(const struct job *job, const
 
 /* Collective: if any rank's `result` is a failure, give every rank that of the lowest such rank. */
 int job_agree(struct job *job, int result);
+
+/*
+ * Collective: run `work`, whose collectives are on job->comm. In a team that survives, run it again
+ * until the same ranks have all got through it. A newcomer gets the steps and the model first.
+ */
+int job_meet(struct job *job, int (*work)(struct job *job));
+
+/* Whether this rank speaks for the team. */
+bool job_is_speaker(const struct job *job);
 
 /* Collective: fill in the report for the epoch that has just ended. Overwrites the gradient. */
 int job_measure(struct job *job, struct train_report *report);

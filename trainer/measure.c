@@ -11,6 +11,7 @@ enum sum {
     TRAIN_SAMPLES,
     TEST_LOSS,
     TEST_CORRECT,
+    TEST_SAMPLES,
     SQUARED_DISTANCE,
     WIRE_BYTES,
     SECONDS,
@@ -60,6 +61,7 @@ int job_measure(struct job *job, struct train_report *report)
         [TRAIN_SAMPLES] = job->tally.samples,
         [TEST_LOSS] = test.loss,
         [TEST_CORRECT] = test.correct,
+        [TEST_SAMPLES] = (double)job->data.test.count,
         [SQUARED_DISTANCE] = squared_distance(sgd->parameters, mean, sgd->count),
         [WIRE_BYTES] = (double)job->tally.wire_bytes,
         [SECONDS] = job->tally.seconds,
@@ -69,14 +71,16 @@ int job_measure(struct job *job, struct train_report *report)
     if (result < 0)
         return failure_from_library(job->failure, result);
 
-    const struct train_plan *plan = &job->plan;
+    /* Ranks that have died took their shares of the test samples with them. */
+    double tested = fmax(sums[TEST_SAMPLES], 1);
+    int ranks = gw_size(job->comm);
     report->steps = job->steps;
     report->train_loss = sums[TRAIN_LOSS] / sums[TRAIN_SAMPLES];
-    report->test_loss = sums[TEST_LOSS] / (double)plan->test_samples;
-    report->test_accuracy = sums[TEST_CORRECT] / (double)plan->test_samples;
-    report->distance = sqrt(sums[SQUARED_DISTANCE] / plan->ranks);
+    report->test_loss = sums[TEST_LOSS] / tested;
+    report->test_accuracy = sums[TEST_CORRECT] / tested;
+    report->distance = sqrt(sums[SQUARED_DISTANCE] / ranks);
     report->wire_bytes = (uint64_t)sums[WIRE_BYTES];
-    report->seconds = sums[SECONDS] / plan->ranks;
+    report->seconds = sums[SECONDS] / ranks;
     report->communication_share = sums[SECONDS] > 0 ? sums[COMMUNICATING] / sums[SECONDS] : 0;
     return 0;
 }
@@ -86,7 +90,7 @@ int job_hash_parameters(struct job *job)
     enum {
         HASH_BYTES = sizeof job->outcome->parameter_hash / 2,
     };
-    size_t all_bytes = (size_t)job->plan.ranks * HASH_BYTES;
+    size_t all_bytes = (size_t)gw_size(job->comm) * HASH_BYTES;
     uint8_t *all = malloc(all_bytes);
     if (!all)
         return FAIL_NO_MEMORY(job->failure, "the ranks' hashes");

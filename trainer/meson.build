@@ -30,6 +30,7 @@ trainer_lib = static_library(
   'layers.c',
   'measure.c',
   'sgd.c',
+  'team.c',
   'trainer.c',
   include_directories: root_include,
   c_args: '-DOPENBLAS_FOLDER="@0@"'.format(

@@ -37,12 +37,18 @@ static double compute_gradient(struct job *job)
     return score.loss / (double)batch;
 }
 
-/* Gossip could go on, but nothing could be measured any more: that needs every rank. */
 static int check_neighbours(struct job *job)
 {
     int lost;
     if (!job->learner.gossip || gw_gossip_lost(job->learner.gossip, &lost, 1) <= 0)
         return 0;
+    if (job->team.survives) {
+        if (lost != job->team.last_lost)
+            job_note(job, "rank %d lost its neighbour, rank %d, in step %" PRIu64 ", and goes on",
+                     gw_rank(job->learner.comm), lost, job->steps);
+        job->team.last_lost = lost;
+        return 0;
+    }
     return FAIL(job->failure, -ECONNRESET,
                 "rank %d lost its neighbour, rank %d, in step %" PRIu64
                 "; look for the cause in that rank's messages and on its host",
@@ -84,13 +90,13 @@ static uint64_t wire_bytes_sent(const gw_comm *comm)
 /* Stops early for a checkpoint, whose time and traffic are not training's. */
 static int take_steps(struct job *job, uint64_t until)
 {
-    uint64_t bytes_before = wire_bytes_sent(job->comm);
+    uint64_t bytes_before = wire_bytes_sent(job->learner.comm);
     double start = clock_seconds();
     int result = 0;
     while (result == 0 && job->steps < until && !checkpoint_due(job))
         result = take_step(job);
     job->tally.seconds += clock_seconds() - start;
-    job->tally.wire_bytes += wire_bytes_sent(job->comm) - bytes_before;
+    job->tally.wire_bytes += wire_bytes_sent(job->learner.comm) - bytes_before;
     return result;
 }
 
@@ -119,18 +125,23 @@ static void show_epoch(struct job *job, uint64_t epoch)
     job->observer->epoch_ended(job->observer->context, &job->outcome->last);
 }
 
-static int end_epoch(struct job *job)
+/* What needs every rank: the report of an epoch, or after the last one the outputs. */
+static int sum_up(struct job *job)
 {
+    if (job->epochs == job->plan.epochs) {
+        int result = job_hash_parameters(job);
+        return result < 0 ? result : outputs_write(job);
+    }
     struct train_report *report = &job->history[job->epochs];
     report->epoch = job->epochs + 1;
     int result = job_measure(job, report);
-    if (result == 0)
-        result = check_divergence(job, report);
-    if (result < 0)
-        return result;
+    return result < 0 ? result : check_divergence(job, report);
+}
+
+static void end_epoch(struct job *job)
+{
     job->tally.loss = job->tally.samples = 0;
     show_epoch(job, ++job->epochs);
-    return 0;
 }
 
 /* To the end of the epoch or the next checkpoint, whichever comes first. */
@@ -140,30 +151,39 @@ static int advance(struct job *job)
     uint64_t epoch = job->epochs + 1;
     uint64_t until = epoch < plan->epochs ? epoch * plan->steps_per_epoch : plan->steps;
     int result = take_steps(job, until);
-    if (result == 0 && job->steps == until)
-        result = end_epoch(job);
+    if (result == 0 && job->steps == until && (result = job_meet(job, sum_up)) == 0)
+        end_epoch(job);
     return result < 0 ? result : checkpoint_if_due(job);
 }
 
 static int run(struct job *job)
 {
-    job->observer->started(job->observer->context, &job->plan);
-    for (uint64_t epoch = 1; epoch <= job->epochs; epoch++)
-        show_epoch(job, epoch);
     int result = 0;
+    if (job->team.is_newcomer) {
+        /* It comes to the end of an epoch, or of the run. */
+        result = job_meet(job, sum_up);
+        if (result == 0 && job->epochs == job->plan.epochs)
+            job->outcome->last = job->history[job->epochs - 1];
+        if (result < 0 || job->epochs == job->plan.epochs)
+            return result;
+        end_epoch(job);
+    } else {
+        job->observer->started(job->observer->context, &job->plan);
+        for (uint64_t epoch = 1; epoch <= job->epochs; epoch++)
+            show_epoch(job, epoch);
+    }
     while (result == 0 && job->steps < job->plan.steps)
         result = advance(job);
-    if (result == 0)
-        result = job_hash_parameters(job);
-    return result < 0 ? result : outputs_write(job);
+    return result < 0 ? result : job_meet(job, sum_up);
 }
 
 int train(gw_comm *comm, const struct train_settings *settings,
           const struct train_observer *observer, struct train_outcome *outcome)
 {
-    *outcome = (struct train_outcome){0};
+    *outcome = (struct train_outcome){.comm = comm};
     struct job job = {
         .comm = comm,
+        .team.last_lost = -1,
         .settings = settings,
         .observer = observer,
         .outcome = outcome,

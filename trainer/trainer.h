@@ -26,6 +26,7 @@ struct train_settings {
     const char *checkpoint;    /* a folder, or NULL */
     uint64_t checkpoint_steps; /* from one to the next; 0 for an epoch */
     bool resume;
+    bool survives; /* gossip goes on when ranks die, and takes back those that restart */
     const char *save, *report; /* files, or NULL; rank 0's count */
 };
 
@@ -60,6 +61,11 @@ struct train_outcome {
     char parameter_hash[33];
     bool failed_together; /* every rank has the same failure, and collectives still work */
     struct failure failure;
+    /*
+     * The ranks that are training, of which the first speaks for all. It is kept up to date for the
+     * observer. In the end the caller closes it, if it is not the communicator that was passed.
+     */
+    gw_comm *comm;
 };
 
 /* Called on every rank. What the pointers lead to lasts until the call returns. */

@@ -262,6 +262,8 @@ bool train_options_read(int argc, char **argv, struct train_options *options)
         return usage_error(COMMAND, "'%s' is not an option; a data folder goes after --data",
                            argv[optind]);
     struct train_settings *settings = &options->settings;
+    /* With -n, the first failure ends all ranks anyway. */
+    settings->survives = options->launch.ranks == 0;
     options->neighbour_flags_unused = exchange_complete(&settings->exchange, settings->algorithm);
     return check_files(settings) && complete_model(settings);
 }

@@ -12,8 +12,14 @@ struct screen {
     const struct train_options *options;
     const struct train_format *format;
     struct progress progress;
-    int rank;
+    const struct train_outcome *outcome;
 };
+
+/* When rank 0 has died, the lowest that is left. */
+static bool speaks(const struct screen *screen)
+{
+    return gw_rank(screen->outcome->comm) == 0;
+}
 
 static void on_noted(void *context, const char *text)
 {
@@ -25,7 +31,7 @@ static void on_noted(void *context, const char *text)
 static void on_started(void *context, const struct train_plan *plan)
 {
     struct screen *screen = context;
-    if (screen->rank != 0)
+    if (!speaks(screen))
         return;
     if (screen->options->neighbour_flags_unused)
         fprintf(stderr,
@@ -46,7 +52,7 @@ static void on_epoch_ended(void *context, const struct train_report *report)
 {
     struct screen *screen = context;
     progress_erase(&screen->progress);
-    if (screen->rank == 0)
+    if (speaks(screen))
         screen->format->epoch(report);
 }
 
@@ -67,13 +73,13 @@ static int train_and_show(gw_comm *comm, struct screen *screen, struct train_out
         .stepped = on_stepped,
         .epoch_ended = on_epoch_ended,
     };
-    screen->rank = gw_rank(comm);
+    screen->outcome = outcome;
     int result = train(comm, &screen->options->settings, &observer, outcome);
-    if (result < 0 && (screen->rank == 0 || !outcome->failed_together))
+    if (result < 0 && (speaks(screen) || !outcome->failed_together))
         show_failure(screen, outcome, result);
     /* A launcher ends the job when its first rank fails, which must not silence rank 0. */
     if (outcome->failed_together)
-        gw_barrier(comm);
+        gw_barrier(outcome->comm);
     return result;
 }
 
@@ -100,11 +106,13 @@ static int run_rank(const struct train_options *options)
     }
 
     result = train_and_show(comm, &screen, &outcome);
-    if (result == 0 && screen.rank == 0) {
+    if (result == 0 && speaks(&screen)) {
         struct bench_routes routes = bench_routes_of(comm);
         screen.format->result(&outcome, &routes);
     }
     /* A rank that missed something of ours fails by itself. */
+    if (outcome.comm != comm)
+        gw_close(outcome.comm);
     gw_close(comm);
     return result < 0 ? CLI_FAILED : 0;
 }

@@ -107,25 +107,7 @@ divergence_is_explained() {
     done
 }
 
-# The one epoch is far longer than this test, so the rank dies between two rounds.
-a_lost_neighbour_is_named() {
-    local job status=0
-    : >"$scratch/run"
-    # shellcheck disable=SC2016 # for each rank's own shell
-    "$gradwire" run -n 3 --keep-going -- bash -c 'echo $$ >"$0/pid$GW_RANK"; exec "$@"' "$scratch" \
-        "$gradwire" train --json --batch 1 --test-samples 3 >>"$scratch/run" 2>"$scratch/err" &
-    job=$!
-    while [[ ! -s $scratch/run ]] && kill -0 $job; do sleep 0.05; done
-    sleep 0.3
-    kill -KILL "$(<"$scratch/pid2")"
-    wait $job || status=$?
-    ((status != 0)) || fail "the job went on without rank 2"
-    grep -q "lost its neighbour, rank 2" "$scratch/err" || fail "$(<"$scratch/err")"
-    expect run 'last | .event == "error" and (.diverged | not)'
-}
-
 run_checks json_has_every_field wire_bytes_count_training_alone the_table_has_a_row_per_epoch \
     a_terminal_gets_a_progress_bar one_rank_needs_no_launcher a_launcher_gives_the_same_bits \
     uneven_shares_take_the_same_steps gossip_on_the_full_graph_is_allreduce bad_flags_are_refused \
-    bad_settings_are_reported_once one_odd_rank_stops_them_all divergence_is_explained \
-    a_lost_neighbour_is_named
+    bad_settings_are_reported_once one_odd_rank_stops_them_all divergence_is_explained

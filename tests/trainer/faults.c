@@ -1,7 +1,8 @@
 /*
  * Linked into `gradwire`, in front of the calls that save a run. With FAULT="RANK CALL N ACTION",
- * that rank's Nth such call kills it ("kill") or finds the disk full ("full"). With FAULT="RANK
- * trace", the rank names each call on standard error.
+ * that rank's Nth such call kills it ("kill") or finds the disk full ("full"). With "wait" it
+ * waits there until the file $FAULT_GO exists. With FAULT="RANK trace", the rank names each call on
+ * standard error.
  */
 #include <errno.h>
 #include <signal.h>
@@ -9,7 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "trainer/sgd.h"
 
@@ -29,6 +32,10 @@ static bool disk_is_full(const char *call, unsigned number)
     snprintf(rest, sizeof rest, "%s %u kill", call, number);
     if (fault_is(rest))
         raise(SIGKILL);
+    snprintf(rest, sizeof rest, "%s %u wait", call, number);
+    const char *go = getenv("FAULT_GO");
+    while (go && fault_is(rest) && stat(go, &(struct stat){0}) != 0)
+        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
     snprintf(rest, sizeof rest, "%s %u full", call, number);
     if (!fault_is(rest))
         return false;

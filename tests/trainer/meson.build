@@ -49,7 +49,7 @@ faulty_command = executable(
   dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
 )
 
-foreach name : ['checkpoints', 'outputs', 'resume']
+foreach name : ['checkpoints', 'outputs', 'resume', 'survival']
   test(
     'trainer-' + name,
     find_program(name + '.sh'),
@@ -62,6 +62,14 @@ test(
   'trainer-resume-everywhere',
   find_program('resume.sh'),
   args: [faulty_command, 'everywhere'],
+  suite: ['trainer', 'long'],
+  timeout: 1200,
+)
+
+test(
+  'trainer-survival-accuracy',
+  find_program('survival.sh'),
+  args: [faulty_command, 'accuracy'],
   suite: ['trainer', 'long'],
   timeout: 1200,
 )

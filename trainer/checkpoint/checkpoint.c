@@ -88,9 +88,16 @@ void checkpoints_close(struct job *job)
     folder_close(&job->checkpoints.folder);
 }
 
+void checkpoints_stop(struct job *job)
+{
+    if (job->settings->checkpoint && !job->checkpoints.stopped && job_is_speaker(job))
+        job_note(job, "no more checkpoints are saved, since a rank was lost; the last one stays");
+    job->checkpoints.stopped = true;
+}
+
 bool checkpoint_due(const struct job *job)
 {
-    if (!job->settings->checkpoint || job->learner.in_flight > 0)
+    if (!job->settings->checkpoint || job->checkpoints.stopped || job->learner.in_flight > 0)
         return false;
     return job->steps == job->plan.steps ||
            job->steps / interval(job) > job->checkpoints.newest / interval(job);
@@ -119,6 +126,10 @@ int checkpoint_if_due(struct job *job)
     if (!checkpoint_due(job))
         return 0;
     int result = job_agree(job, write_own_file(job));
+    if (result == -ECONNRESET && job->team.survives) {
+        checkpoints_stop(job);
+        return 0;
+    }
     if (result < 0)
         return result;
 

@@ -9,6 +9,7 @@
 struct job;
 
 struct checkpoints {
+    bool stopped;
     struct folder folder;
     uint64_t run;
     uint64_t newest, before; /* the two steps that every rank has, or 0 */
@@ -17,6 +18,9 @@ struct checkpoints {
 /* Collective: claim the folder, resume if asked to, and make sure of room. */
 int checkpoints_open(struct job *job);
 void checkpoints_close(struct job *job);
+
+/* Save no more: one without every rank's file could not be resumed. */
+void checkpoints_stop(struct job *job);
 
 /* The same on every rank. */
 bool checkpoint_due(const struct job *job);
