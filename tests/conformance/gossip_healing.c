@@ -71,6 +71,8 @@ static const struct setting every_codec[] = {
 };
 /* clang-format on */
 
+static const struct setting *const tables[] = {a_few, large, every_graph, every_codec};
+
 static struct consensus open_with(struct rank *r, const struct setting *setting)
 {
     return consensus_open(r,
@@ -123,7 +125,6 @@ static void check_repair(struct consensus *c, const struct setting *setting, gw_
  */
 static void heals(struct rank *r)
 {
-    static const struct setting *const tables[] = {a_few, large, every_graph, every_codec};
     const struct setting *settings = tables[r->variant];
     struct consensus handles[HANDLES_MAX];
     size_t count = 0;
@@ -264,35 +265,29 @@ static void heals_estimates_that_were_saved_after_a_repair(struct rank *r)
     free(state);
 }
 
-/* ---- One fault, chosen by SOAK_SEED: see scripts/soak ---- */
-
-static uint64_t soak_draw(unsigned which)
-{
-    const char *seed = getenv("SOAK_SEED");
-    return noise_bits(seed ? strtoull(seed, NULL, 10) : 0, 0, which);
-}
+/* ---- A seeded fault, for soak.sh ---- */
 
 static void die_at_random(struct worker *worker)
 {
+    struct rank *r = worker->rank;
     /* From 30 us to 60 ms, so that it falls in opening, in a shard, in a repair or in closing. */
-    sleep_seconds(30e-6 * pow(2, (double)(soak_draw(10 + worker->rank->id) % 1100) / 100));
-    rank_die(worker->rank);
+    sleep_seconds(30e-6 * pow(2, (double)fault_draw(r, 10 + r->id, 1100) / 100));
+    rank_die(r);
 }
 
-static const struct setting *draw_setting(void)
+static const struct setting *draw_setting(struct rank *r)
 {
-    static const struct setting *const tables[] = {a_few, large, every_graph, every_codec};
-    const struct setting *table = tables[soak_draw(0) % COUNT_OF(tables)];
+    const struct setting *table = tables[fault_draw(r, 0, COUNT_OF(tables))];
     size_t count = 0;
     while (table[count].graph)
         count++;
-    return &table[soak_draw(1) % count];
+    return &table[fault_draw(r, 1, count)];
 }
 
 static void heals_a_random_fault(struct rank *r)
 {
-    const struct setting *setting = draw_setting();
-    int victims[] = {(int)(soak_draw(2) % 8), (int)(soak_draw(3) % 8)};
+    const struct setting *setting = draw_setting(r);
+    int victims[] = {(int)fault_draw(r, 2, 8), (int)fault_draw(r, 3, 8)};
     bool doomed = r->id == victims[0] || r->id == victims[1];
     struct consensus c = open_with(r, setting);
     gw_comm *survivors;

@@ -59,7 +59,7 @@ conformance_runs = {
     'args': ['--mode=threads', '--time-limit=600', 'converges_*_at_length'],
     'suites': ['slow', 'long'],
   },
-  'healing': {'args': ['heals_*', 'gossip_deadline_*', pace], 'suites': ['slow']},
+  'healing': {'args': ['heals_*', 'gossip_deadline_*', pace], 'env': ['FAULT_SEED=1'], 'suites': ['slow']},
   'shm-threads': {'args': ['--mode=mixed', few_ranks, brisk_pace], 'suites': ['tsan']},
   'shm-threads-2-lanes': {
     'args': ['--mode=threads', few_ranks, brisk_pace],

@@ -8,7 +8,8 @@ shift 2
 # Those that wait for a timeout come round less often.
 cases=(detected_in_open detected_amid_shards_when_frozen)
 for _ in {1..6}; do
-    cases+=(detected_amid_shards_when_killed detected_in_close shrink_outlives_its_coordinators)
+    cases+=(detected_amid_shards_when_killed detected_in_close shrink_outlives_its_coordinators
+        heals_a_random_fault)
 done
 
 for ((seed = first; seed < first + faults; seed++)); do
