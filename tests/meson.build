@@ -14,11 +14,11 @@ subdir('support')
 subdir('conformance')
 subdir('drivers')
 subdir('drivers/datagram')
+subdir('trainer')
 subdir('network')
 if 'dpdk' in driver_modules
   subdir('drivers/dpdk')
 endif
-subdir('trainer')
 subdir('bench')
 subdir('cli')
 subdir('launchers')

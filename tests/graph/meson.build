@@ -1,4 +1,4 @@
-foreach name : ['kinds', 'files', 'gap']
+foreach name : ['kinds', 'files', 'gap', 'repair']
   test(
     'graph-' + name,
     executable(

@@ -128,6 +128,12 @@ test_ranks_rejoin_from_a_host_without_survivors() {
     has err 'restarting rank 0 \(1 of 1\)'
 }
 
+long_training_keeps_its_accuracy_when_rank_0_and_another_die() {
+    LAUNCH=$LAUNCH GW_PEER_TIMEOUT=10 GW_DRIVER=shm,tcp GW_JOB=training \
+        SLURM_JOB_NODELIST='198.18.1.[10-11],198.18.3.13' \
+        "$(dirname "$LAUNCH")/../trainer/survival.sh" "$FAULTY_GRADWIRE" accuracy || fail "see above"
+}
+
 test_a_rank_that_finds_no_survivor_says_where_it_looked() {
     GW_RANK=1 GW_SIZE=2 GW_KEY=unused GW_REJOIN=198.18.2.12 GW_REJOIN_PORT=31000 \
         GW_CONNECT_TIMEOUT=0.3 expect 1 nsenter --net="$HOSTS/0" "$WITNESS"

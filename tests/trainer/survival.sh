@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # survival.sh FAULTY_GRADWIRE [accuracy]: training goes on when ranks are killed and restarted.
+# LAUNCH may name a launcher that spreads the ranks over hosts.
 # shellcheck source=tests/trainer/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -13,7 +14,7 @@ with_faults() {
     rm -f "$scratch/go"
     : >"$scratch/err"
     # shellcheck disable=SC2016 # for each rank's own shell
-    FAULT_GO=$scratch/go "$gradwire" run -n "$ranks" --keep-going --restarts 1 -- bash -c '
+    FAULT_GO=$scratch/go "${LAUNCH:-$gradwire}" run -n "$ranks" --keep-going --restarts 1 -- bash -c '
         case $GW_RANK:${GW_REJOIN:-} in
         0:) export FAULT="0 step $0 kill" ;;
         2:) export FAULT="2 step $(($0 + 3)) kill" ;;
