@@ -20,11 +20,11 @@ bool job_is_speaker(const struct job *job)
 /* 0 for all ranks in their first lives. */
 static uint64_t roster_of(const struct job *job)
 {
-    uint64_t roster = (uint64_t)(job->plan.ranks - gw_size(job->comm));
+    uint64_t roster = (uint64_t)job->plan.ranks - (uint64_t)gw_size(job->comm);
     for (int rank = 0; rank < gw_size(job->comm); rank++) {
         gw_member_status member = {0};
         gw_member(job->comm, rank, &member);
-        uint64_t skipped = (uint64_t)(gw_job_rank(job->comm, rank) - rank);
+        uint64_t skipped = (uint64_t)gw_job_rank(job->comm, rank) - (uint64_t)rank;
         roster = roster * 1000003 + (skipped << 32 | member.incarnation);
     }
     return roster;

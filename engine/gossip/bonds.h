@@ -41,7 +41,7 @@ struct gw_bond {
     uint32_t wants_model; /* the life of it that has asked, or 0 */
     bool is_known;        /* a model was asked for, one way or the other */
     int home;             /* its place among the graph's own sources, or -1 */
-    uint8_t *estimates;   /* of a source that has none; only whoever runs rounds touches it */
+    double *estimates;    /* room, if it has no home; for whoever runs rounds only */
 };
 
 /* What a rank that has rejoined asks, and the reply. */

@@ -110,10 +110,10 @@ static bool house_estimates(gw_gossip *gossip, struct gw_layer *layer)
     for (size_t i = 0; layer->estimates && i < plan->source_count; i++) {
         struct gw_bond *bond = &gossip->mender.bonds[plan->sources[i].rank];
         if (bond->home < 0 && !bond->estimates &&
-            !(bond->estimates = calloc(gossip->count + 1, sizeof(double))))
+            !(bond->estimates = calloc(gossip->count + 1, sizeof *bond->estimates)))
             return false;
         layer->estimates[i] = bond->home < 0
-                                  ? bond->estimates + layer->start * sizeof(double)
+                                  ? (void *)&bond->estimates[layer->start]
                                   : gw_piece_state(&(struct gw_piece){.layer = layer},
                                                    GW_FIRST_ESTIMATE + (size_t)bond->home);
     }

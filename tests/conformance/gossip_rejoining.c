@@ -99,7 +99,7 @@ static void check_agreement(struct rank *r, const struct model *model, gw_comm *
     float last = model->x[model->count - 1], low, high;
     OK(gw_allreduce(all, &last, &low, 1, GW_F32, GW_MIN));
     OK(gw_allreduce(all, &last, &high, 1, GW_F32, GW_MAX));
-    CHECK_THAT(high - low < 0.1 && low > 10 + 50 / r->size + 7, "they have %g to %g", low, high);
+    CHECK_THAT(high - low < 0.1 && low > 17 + 50.0 / r->size, "they have %g to %g", low, high);
 }
 
 static void gossip_rank_rejoins(struct rank *r)
