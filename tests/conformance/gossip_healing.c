@@ -175,6 +175,9 @@ static void heals_over_ranks_that_close(struct rank *r)
     OK(gw_gossip_open_list(r->comm, OPTIONS(.rounds = 2), list, 2, &gossip));
     for (size_t i = 0; i < 40; i++)
         exact[i % 5] = sparse[i] = (float)r->id;
+    if (r->id < 2)
+        STEP(gw_gossip_close(gossip));
+    MEET(r);
     int losses = 0;
     for (int round = 0; r->id >= 2 && round < 60; round++) {
         OK(gw_gossip_start(gossip, tensors));
@@ -188,8 +191,8 @@ static void heals_over_ranks_that_close(struct rank *r)
         EQUAL(losses, r->id != 3);
         check_neighbours(gossip, 2 + (r->id + 2) % 3, 2 + r->id % 3, 1.0 / 3);
         CHECK(fabsf(exact[4] - 3) < 1e-4 && fabsf(sparse[39] - 3) < 1e-4);
+        STEP(gw_gossip_close(gossip));
     }
-    STEP(gw_gossip_close(gossip));
     OK(gw_barrier(r->comm));
 }
 

@@ -81,6 +81,9 @@ static void come_back(struct rank *r, struct model *models, size_t count)
         step(models, count);
     while (gw_gossip_neighbours(models[0].gossip, NULL, NULL, 0) < 2);
     CHECK(gw_gossip_round(models[0].gossip) > 20);
+    /* Until all edges are back, a directed graph does not keep the mean. */
+    for (int round = 0; round < 30; round++)
+        step(models, count);
     for (size_t i = 0; i < count; i++) {
         for (size_t at = 0; at < models[i].count; at++) {
             float fetched = models[i].x[at] - (float)(at % 7);
