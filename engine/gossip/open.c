@@ -5,10 +5,13 @@
 #include <string.h>
 
 #include "engine/collective/collective.h"
+#include "engine/core/progress.h"
+#include "engine/core/roll.h"
 #include "engine/gossip/gossip.h"
 
 enum {
     FLIGHTS_MAX = 64,
+    DEADLINE_SECONDS_MAX = 1000000,
     /* The options of the first release. */
     OPTIONS_BYTES_MIN = offsetof(gw_gossip_options, rounds) + sizeof(int),
     OPTIONS_BYTES_MAX = 4096,
@@ -29,6 +32,7 @@ struct description {
 
 static void destroy(gw_gossip *gossip)
 {
+    gw_mend_free(gossip);
     gw_layout_free(gossip);
     gw_graph_free(&gossip->graph);
     pthread_mutex_destroy(&gossip->bundle_lock);
@@ -52,6 +56,9 @@ static int read_options(const gw_gossip_options *given, gw_gossip_options *optio
     if (options->rounds < 0 || options->rounds > FLIGHTS_MAX)
         return gw_fail(-EINVAL, "%d rounds cannot be in flight; allow 1 to %d", options->rounds,
                        FLIGHTS_MAX);
+    if (!(options->deadline >= 0 && options->deadline <= DEADLINE_SECONDS_MAX))
+        return gw_fail(-EINVAL, "the deadline is %g; pass up to %d seconds, or 0 for none",
+                       options->deadline, DEADLINE_SECONDS_MAX);
     return 0;
 }
 
@@ -84,6 +91,8 @@ static int prepare(gw_gossip *gossip, const gw_gossip_options *options, const gw
     gossip->seed = options->seed;
     gossip->flight_limit = options->rounds ? (unsigned)options->rounds : 1;
     gossip->mass = gossip->last.mass = 1;
+    gossip->first_sequence = 1;
+    gossip->deadline = options->deadline > 0 ? gw_max(gw_nanoseconds(options->deadline), 1) : 0;
     int error =
         gw_graph_make(&gossip->graph, options->graph, comm->rank, comm->size, options->seed);
     gossip->push_sum = options->push_sum || gossip->graph.needs_push_sum;
@@ -93,6 +102,8 @@ static int prepare(gw_gossip *gossip, const gw_gossip_options *options, const gw
     uint64_t shared[] = {gossip->graph.digest, gossip->seed, gossip->push_sum,
                          (uint64_t)comm->size};
     gossip->identity = hash_of(hash_of_layers(gossip), shared, sizeof shared);
+    gossip->vote =
+        hash_of(gossip->identity + !!gossip->deadline, &options->step, sizeof options->step);
     return 0;
 }
 
@@ -112,9 +123,9 @@ static void describe(const gw_gossip *gossip, const gw_gossip_options *options,
         snprintf(name, sizeof name, "\"%.32s\": ", options->name);
     *description = (struct description){.graph = gossip->graph.digest};
     snprintf(description->text, sizeof description->text,
-             "%s%s (graph %.40s, method %s, step %g, seed %llu%s)", name, tensors, options->graph,
+             "%s%s (graph %.40s, method %s, step %g, seed %llu%s%s)", name, tensors, options->graph,
              options->method, options->step, (unsigned long long)gossip->seed,
-             gossip->push_sum ? ", push-sum" : "");
+             gossip->push_sum ? ", push-sum" : "", gossip->deadline ? ", a deadline" : "");
 }
 
 /* Every rank has seen that the votes differ, so all come here. */
@@ -139,6 +150,24 @@ static int explain(const gw_gossip *gossip, const gw_gossip_options *options, in
     return error;
 }
 
+static void adopt_on_lane(struct gw_lane *lane, void *argument)
+{
+    gw_gossip *gossip = argument;
+    struct gw_channel *channel = gossip->bundle.channels[lane->index];
+    channel->owner = gossip;
+    channel->hear = lane->index == 0 ? gw_talk_hear : NULL;
+    channel->passed = gossip->deadline ? &gossip->passed : NULL;
+}
+
+int gw_gossip_open_channels(gw_gossip *gossip, uint32_t id)
+{
+    gossip->channel_id = id;
+    int error = gw_bundle_open(&gossip->bundle, gossip->comm, id, gossip->stripe_count);
+    for (unsigned i = 0; !error && i < gossip->stripe_count; i++)
+        gw_progress_call(gossip->comm->lanes[i], adopt_on_lane, gossip);
+    return error;
+}
+
 /* The channel is opened first, because a quicker rank may use it as soon as all have agreed. */
 static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vote *all,
                  int own_error)
@@ -146,18 +175,36 @@ static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vot
     gw_comm *comm = gossip->comm;
     uint32_t channel = gw_collectives_new_channel(comm, 0);
     if (!own_error)
-        own_error = gw_bundle_open(&gossip->bundle, comm, channel, gossip->stripe_count);
+        own_error = gw_gossip_open_channels(gossip, channel);
     struct vote ours = {.error = own_error};
     if (!own_error) {
-        ours.identity = hash_of(gossip->identity, &options->step, sizeof options->step);
+        ours.identity = gossip->vote;
         ours.name = (uint32_t)hash_of(0, options->name, strlen(options->name));
     }
     int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, own_error);
     for (int rank = 0; !error && rank < comm->size; rank++)
         if (memcmp(&ours, &all[rank], sizeof ours) != 0)
             error = explain(gossip, options, rank);
-    if (error)
+    /* After a death others may have succeeded, and must not wait for this rank's rounds. */
+    if (error == -ECONNRESET && !own_error)
+        gw_gossip_leave(gossip);
+    else if (error)
         gw_bundle_close(&gossip->bundle, NULL, 0);
+    return error;
+}
+
+static int meet(gw_gossip *gossip, const gw_gossip_options *options, struct vote *all,
+                int own_error)
+{
+    gw_comm *comm = gossip->comm;
+    gossip->label = ++comm->collectives->gossips_opened;
+    if (!own_error && *options->name)
+        gossip->label = hash_of(0, options->name, strlen(options->name));
+    if (comm == comm->world && gw_has_rejoined(comm))
+        return own_error ? own_error : gw_rejoin_open(gossip, options->name);
+    int error = -EEXIST;
+    for (int tries = 0; error == -EEXIST && tries < GW_CHANNEL_TRIES; tries++)
+        error = agree(gossip, options, all, own_error);
     return error;
 }
 
@@ -179,14 +226,14 @@ int gw_gossip_open_list(gw_comm *comm, const gw_gossip_options *given, const gw_
     }
     made->comm = comm;
     pthread_mutex_init(&made->bundle_lock, NULL);
+    pthread_mutex_init(&made->mender.lock, NULL);
 
     gw_gossip_options options = {0};
     int own_error = read_options(given, &options);
     if (!own_error)
         own_error = prepare(made, &options, tensors, tensor_count);
     pthread_mutex_lock(&comm->collectives->lock);
-    for (int tries = 0; tries == 0 || (error == -EEXIST && tries < GW_CHANNEL_TRIES); tries++)
-        error = agree(made, &options, all, own_error);
+    error = meet(made, &options, all, own_error);
     pthread_mutex_unlock(&comm->collectives->lock);
     free(all);
     if (error) {
