@@ -44,7 +44,7 @@ typedef struct gw_array {
     uint64_t reserved[2];
 } gw_array;
 
-typedef struct gw_parcel {
+typedef struct gw_parcel_contents {
     const char *type; /* any text; NULL is "" */
     uint64_t round;
     const gw_array *arrays;
