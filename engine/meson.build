@@ -101,6 +101,10 @@ engine_sources = files(
   'message/receive.c',
   'message/request.c',
   'message/send.c',
+  'parcel/arrays.c',
+  'parcel/box.c',
+  'parcel/inbox.c',
+  'parcel/outbox.c',
 )
 
 engine_args = [

@@ -1,4 +1,4 @@
-proto_sources = files('handshake.c')
+proto_sources = files('handshake.c', 'manifest.c')
 subdir('codec')
 subdir('datagram')
 subdir('state')

@@ -22,12 +22,20 @@ struct gw_circle *gw_circle_open(struct gw_mailbox *mailbox, const gw_comm *comm
     circle->unreported = -1;
     gw_list_init(&circle->receives);
     gw_list_init(&circle->letters);
+    gw_list_init(&circle->subscribers);
     gw_list_append(&mailbox->circles, &circle->in_mailbox);
     return circle;
 }
 
+void gw_circle_dismiss_subscribers(struct gw_circle *circle)
+{
+    for (struct gw_list *node; (node = gw_list_pop(&circle->subscribers));)
+        GW_CONTAINER(node, struct gw_subscriber, in_circle)->comm = NULL;
+}
+
 void gw_circle_close(struct gw_mailbox *mailbox, struct gw_circle *circle)
 {
+    gw_circle_dismiss_subscribers(circle);
     GW_LIST_EACH (at, &circle->letters)
         gw_letter_abandon(GW_CONTAINER(at, struct gw_letter, in_circle));
     GW_LIST_EACH (at, &mailbox->borrowed)

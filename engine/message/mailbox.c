@@ -67,8 +67,12 @@ void gw_request_finish(struct gw_request *request, int error)
         gw_stripe_finish(request, error);
         return;
     }
+    struct gw_subscriber *subscriber = request->subscriber;
+    struct gw_lane *lane = request->lane;
     request->error = error;
-    gw_complete(request->lane, &request->done);
+    gw_complete(lane, &request->done);
+    if (subscriber)
+        gw_complete(lane, &subscriber->news);
 }
 
 void gw_request_lose(struct gw_request *request, const struct gw_peer *peer)
@@ -131,6 +135,8 @@ static void peer_back(struct gw_peer *peer)
         return;
     world->ranks[peer->rank].left = world->ranks[peer->rank].reported = false;
     world->watched_after = 0;
+    GW_LIST_EACH (at, &world->subscribers)
+        gw_complete(peer->lane, &GW_CONTAINER(at, struct gw_subscriber, in_circle)->news);
     if (earlier)
         GW_LIST_EACH (at, &earlier->letters)
             if (GW_CONTAINER(at, struct gw_letter, in_sender)->circle == world)
@@ -177,8 +183,10 @@ static void close_mailbox(struct gw_lane *lane)
             gw_letter_free(GW_CONTAINER(filed, struct gw_letter, in_sender));
         free(with);
     }
-    GW_LIST_EACH (at, &mailbox->circles)
+    GW_LIST_EACH (at, &mailbox->circles) {
+        gw_circle_dismiss_subscribers(gw_circle_at(at));
         free(gw_circle_at(at));
+    }
     free(mailbox);
 }
 

@@ -37,6 +37,13 @@ struct gw_order {
     size_t bytes;
 };
 
+/* A handle that waits for several requests at once, or may outlive its communicator. */
+struct gw_subscriber {
+    struct gw_list in_circle;
+    gw_comm *comm;    /* NULL once that has closed */
+    atomic_bool news; /* set after one of its requests has finished, or a rank has rejoined */
+};
+
 struct gw_request {
     struct gw_task task;
     struct gw_list node, in_granting;
@@ -49,6 +56,8 @@ struct gw_request {
     uint8_t *data;
     size_t bytes;
     bool look_only;
+    bool leaves_no_gap; /* its payload waits for earlier ones with its tag, which could be lost */
+    struct gw_subscriber *subscriber;
     atomic_bool awaited; /* a thread is blocked on it, and so will not send to itself */
 
     /* The lane's, until done. */
@@ -89,7 +98,7 @@ struct gw_circle {
     struct gw_list in_mailbox;
     const gw_comm *comm;
     uint32_t context;
-    struct gw_list receives, letters;
+    struct gw_list receives, letters, subscribers;
 
     /* What gw_circle_survey found. */
     unsigned departures_seen;
@@ -191,6 +200,7 @@ void gw_mailbox_push_out(struct gw_lane *lane, const gw_comm *only);
 struct gw_circle *gw_circle_open(struct gw_mailbox *mailbox, const gw_comm *comm);
 struct gw_circle *gw_circle_find(struct gw_mailbox *mailbox, uint32_t context);
 void gw_circle_survey(struct gw_circle *circle, const struct gw_lane *lane);
+void gw_circle_dismiss_subscribers(struct gw_circle *circle);
 /* It must have no requests left. */
 void gw_circle_close(struct gw_mailbox *mailbox, struct gw_circle *circle);
 

@@ -34,9 +34,21 @@ static void settle(struct gw_request *request)
     enter(request, GW_SETTLING, &request->with->settling);
 }
 
+/* If this rank died, the peer would keep a whole message and drop an announced one before it. */
+static bool would_leave_gap(const struct gw_request *request)
+{
+    if (!request->leaves_no_gap)
+        return false;
+    GW_LIST_EACH (at, &request->with->announced)
+        if (gw_request_at(at)->circle == request->circle && gw_request_at(at)->tag == request->tag)
+            return gw_request_at(at) != request;
+    return false;
+}
+
 static bool can_go_whole(const struct gw_request *request)
 {
-    return request->bytes <= GW_EAGER_MAX && gw_charge_for(request->bytes) <= request->with->budget;
+    return request->bytes <= GW_EAGER_MAX &&
+           gw_charge_for(request->bytes) <= request->with->budget && !would_leave_gap(request);
 }
 
 static void send_head(const struct gw_request *request, enum gw_frame_kind kind, size_t bytes)
@@ -89,7 +101,7 @@ static void fill_announced(struct gw_correspondent *to)
     GW_LIST_EACH (at, &to->announced) {
         if (can_go_whole(gw_request_at(at)))
             send_whole(gw_request_at(at), GW_FRAME_FILL);
-        else if (gw_request_at(at)->bytes <= GW_EAGER_MAX)
+        else if (gw_request_at(at)->bytes <= GW_EAGER_MAX && !would_leave_gap(gw_request_at(at)))
             break;
     }
 }
@@ -234,6 +246,7 @@ static void begin_moving(struct gw_request *request, const struct gw_rx *grant)
     request->loan.returned = loan_returned;
     request->loan.region = gw_peer_region(to->peer, request->data, request->extent);
     enter(request, GW_MOVING, &to->moving);
+    to->refunded |= request->leaves_no_gap; /* those behind it may be filled now */
     if (request->extent < request->bytes) {
         send_head(request, GW_FRAME_STRIPE, 0);
         gw_stripe_start(request);
@@ -271,7 +284,7 @@ void gw_send_push_out(struct gw_correspondent *to, const gw_comm *only)
             continue;
         if (can_go_whole(gw_request_at(at)))
             send_whole(gw_request_at(at), GW_FRAME_MESSAGE);
-        else if (gw_request_at(at)->bytes <= GW_EAGER_MAX)
+        else if (gw_request_at(at)->bytes <= GW_EAGER_MAX && !would_leave_gap(gw_request_at(at)))
             break;
     }
 }

@@ -106,6 +106,8 @@ void gw_request_prepare(struct gw_request *request, gw_comm *comm, const struct 
     request->loan = (struct gw_loan){0};
     request->letter = NULL;
     request->whole = NULL;
+    request->subscriber = NULL;
+    request->leaves_no_gap = false;
     request->moved = 0;
     request->error = request->failure = 0;
     request->fate = NULL;

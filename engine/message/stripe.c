@@ -61,9 +61,12 @@ void gw_stripe_finish(struct gw_request *request, int error)
         gw_request_give(request);
     if (atomic_fetch_sub(&whole->parts_left, 1) > 1)
         return;
+    struct gw_subscriber *subscriber = whole->subscriber;
     whole->fate = whole->part_fate;
     if (lane == first_lane)
         gw_complete(lane, &whole->done);
     else
         gw_progress_complete(first_lane, &whole->done);
+    if (subscriber)
+        gw_progress_complete(first_lane, &subscriber->news);
 }
