@@ -37,11 +37,14 @@ static void settle(struct gw_request *request)
 /* If this rank died, the peer would keep a whole message and drop an announced one before it. */
 static bool would_leave_gap(const struct gw_request *request)
 {
-    if (!request->leaves_no_gap)
-        return false;
-    GW_LIST_EACH (at, &request->with->announced)
-        if (gw_request_at(at)->circle == request->circle && gw_request_at(at)->tag == request->tag)
-            return gw_request_at(at) != request;
+    struct gw_list *waiting[] = {&request->with->announced, &request->with->queued};
+    for (size_t i = 0; request->leaves_no_gap && i < 2; i++) {
+        GW_LIST_EACH (at, waiting[i]) {
+            const struct gw_request *other = gw_request_at(at);
+            if (other->circle == request->circle && other->tag == request->tag)
+                return other != request;
+        }
+    }
     return false;
 }
 

@@ -1,6 +1,5 @@
 #include "engine/parcel/arrays.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "engine/coded/coder.h"
@@ -8,29 +7,15 @@
 static_assert(GW_BYTES == GW_MANIFEST_BYTES && GW_DIMENSIONS_MAX == GW_MANIFEST_DIMENSIONS,
               "the header and the wire agree");
 
-enum {
-    LABEL_MAX = 64
-};
-
 static const char *text_or_empty(const char *text)
 {
     return text ? text : "";
 }
 
-/* Names and types may have come from a peer. */
-static const char *printable(const char *text, char label[LABEL_MAX])
-{
-    snprintf(label, LABEL_MAX, "%s", text_or_empty(text));
-    gw_make_printable(label);
-    return label;
-}
-
 /* Put the array's name before the calling thread's last failure. */
 static int blame(const gw_array *array, int error)
 {
-    char label[LABEL_MAX], cause[GW_ERROR_TEXT_MAX];
-    snprintf(cause, sizeof cause, "%s", gw_last_error());
-    return gw_fail(error, "the array \"%s\": %s", printable(array->name, label), cause);
+    return gw_fail(error, "the array \"%.80s\": %s", text_or_empty(array->name), gw_last_error());
 }
 
 static const char *type_name(int type)
@@ -195,25 +180,26 @@ int gw_delivery_find(const gw_delivery *delivery, const char *name, int type, gw
     int error = check_delivery(delivery, array);
     if (error)
         return error;
-    char label[LABEL_MAX], parcel[LABEL_MAX];
+    name = text_or_empty(name);
     int sender = delivery->comm ? gw_world_rank(delivery->comm, delivery->sender) : -1;
     for (size_t i = 0; i < delivery->array_count; i++) {
         struct gw_manifest_item item = gw_manifest_item_at(delivery->message, i);
-        if (strcmp(item.name, text_or_empty(name)) != 0)
+        if (strcmp(item.name, name) != 0)
             continue;
         *array = array_of(&item);
         if (array->type == type)
             return 0;
-        return gw_fail(-EPROTO,
-                       "the array \"%s\" from rank %d has elements of %s, not of %s; use one type "
-                       "at both ends",
-                       printable(name, label), sender, type_name(array->type), type_name(type));
+        return gw_fail(
+            -EPROTO,
+            "the array \"%.80s\" from rank %d has elements of %s, not of %s; use one type "
+            "at both ends",
+            name, sender, type_name(array->type), type_name(type));
     }
     if (!delivery->comm)
         return gw_fail(-ENOENT, "this delivery holds no parcel; check its event, and read it "
                                 "before it is released");
-    return gw_fail(-ENOENT, "the parcel \"%s\" from rank %d has no array \"%s\"",
-                   printable(delivery->type, parcel), sender, printable(name, label));
+    return gw_fail(-ENOENT, "the parcel \"%.80s\" from rank %d has no array \"%.80s\"",
+                   delivery->type, sender, name);
 }
 
 static int read_array(gw_coder *coder, const gw_array *array, void *data, size_t capacity)

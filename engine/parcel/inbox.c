@@ -219,7 +219,8 @@ static int nobody_sends(const gw_inbox *inbox, const struct sender *only)
 {
     const gw_comm *comm = comm_of(inbox);
     if (inbox->sender_count == 0)
-        return gw_fail(-ECONNRESET, "the inbox with tag %u has no senders; list some in its options",
+        return gw_fail(-ECONNRESET,
+                       "the inbox with tag %u has no senders; list some in its options",
                        inbox->box.tag);
     int rank = only ? only->rank : inbox->senders[0].rank;
     gw_member_status member = {0};

@@ -37,6 +37,8 @@ extern const struct test_case lifecycle_cases[];
 extern const struct test_case member_cases[];
 extern const struct test_case memory_cases[];
 extern const struct test_case message_cases[];
+extern const struct test_case parcel_cases[];
+extern const struct test_case parcel_stream_cases[];
 extern const struct test_case pressure_cases[];
 extern const struct test_case request_cases[];
 extern const struct test_case scatter_cases[];

@@ -27,6 +27,8 @@ conformance = executable(
     'members.c',
     'memory.c',
     'messages.c',
+    'parcel_streams.c',
+    'parcels.c',
     'pressure.c',
     'requests.c',
     'scatter.c',

@@ -14,3 +14,11 @@ test(
   suite: 'examples',
   timeout: 120,
 )
+
+test(
+  'examples-samplers',
+  find_program('samplers.sh'),
+  args: [gradwire_command, example_programs['samplers']],
+  suite: 'examples',
+  timeout: 120,
+)

@@ -10,6 +10,7 @@ test_support_lib = static_library(
     'job.c',
     'membership.c',
     'numbers.c',
+    'parcels.c',
     'rank.c',
     'reduction.c',
   ),
