@@ -5,6 +5,7 @@
 #include "tests/conformance/cases.h"
 #include "tests/support/buffer.h"
 #include "tests/support/coding.h"
+#include "tests/support/parcels.h"
 
 enum {
     WARM_UP = 32,
@@ -225,7 +226,32 @@ static void memory_that_is_allocated_is_counted(struct rank *r)
     buffer_free(&work.y);
 }
 
+static void memory_is_not_allocated_for_parcels(struct rank *r)
+{
+    static const int32_t ids[200];
+    have_each_helper_receive(r);
+    pass_around(r, 8, MIB, 1);
+    gw_outbox *outbox = outbox_of(r);
+    gw_inbox *inbox = inbox_of(r);
+    struct tally before = {0};
+    for (uint64_t round = 0; round < 8 * WARM_UP; round++) {
+        if (round == 2 * WARM_UP)
+            before = tally_now(r);
+        gw_array array = {"ids", GW_I32, 1, {round * 37 % COUNT_OF(ids)}, .data = ids};
+        OK(gw_outbox_send(outbox, r->next, &(gw_parcel){"batch", round, &array, 1}, 0));
+        OK(gw_outbox_flush(outbox, GW_DEFAULT_TIMEOUT));
+        gw_delivery got = EXPECT(inbox, GW_ANY_PEER, GW_EVENT_PARCEL, r->previous, round);
+        gw_delivery_release(&got);
+    }
+    struct tally warm = tally_since(r, before);
+    EQUAL(warm.counted, 0);
+    EQUAL(warm.real, 0);
+    gw_inbox_close(inbox);
+    OK(gw_outbox_close(outbox, GW_DEFAULT_TIMEOUT));
+}
+
 const struct test_case memory_cases[] = {
+    CASE(memory_is_not_allocated_for_parcels, 2),
     VARIANT(memory_is_not_allocated_after_warm_up, "rounds", 0, 3),
     VARIANT(memory_is_not_allocated_after_warm_up, "pair_rounds", 0, 2),
     VARIANT(memory_is_not_allocated_after_warm_up, "messages", 1, 3),

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "tests/conformance/allocator.h"
 #include "tests/conformance/cases.h"
 #include "tests/support/coding.h"
 #include "tests/support/parcels.h"
@@ -321,38 +320,6 @@ static void parcel_boxes_outlive_their_communicator(struct rank *r)
     r->comm = NULL;
 }
 
-static uint64_t allocations(struct rank *r)
-{
-    uint64_t counted = 0;
-    OK(gw_counter(r->comm, "allocations", &counted));
-    return counted + allocator_calls();
-}
-
-static void parcel_traffic_allocates_nothing(struct rank *r)
-{
-    enum {
-        WARM_UP = 64
-    };
-    static const int32_t ids[200];
-    gw_outbox *outbox = outbox_of(r);
-    gw_inbox *inbox = inbox_of(r);
-    uint64_t before = 0;
-    pass_around(r, 8, MIB, 1);
-    for (uint64_t round = 0; round < WARM_UP + 200; round++) {
-        if (round == WARM_UP)
-            before = allocations(r);
-        gw_array array = {"ids", GW_I32, 1, {round * 37 % COUNT_OF(ids)}, .data = ids};
-        OK(gw_outbox_send(outbox, r->next, &(gw_parcel){"batch", round, &array, 1}, WAIT));
-        OK(gw_outbox_flush(outbox, WAIT));
-        gw_delivery got = EXPECT(inbox, GW_ANY_PEER, GW_EVENT_PARCEL, r->previous, round);
-        gw_delivery_release(&got);
-    }
-    EQUAL(allocations(r), before);
-    MEET(r);
-    gw_inbox_close(inbox);
-    OK(gw_outbox_close(outbox, WAIT));
-}
-
 const struct test_case parcel_cases[] = {
     CASE(parcel_arrives_whole, 2),
     VARIANT(parcel_arrives_whole, "at_its_sender", 0, 1),
@@ -360,6 +327,5 @@ const struct test_case parcel_cases[] = {
     CASE(parcel_is_encoded_once, 4),
     CASE(parcel_refusals_harm_nothing, 2),
     CASE(parcel_boxes_outlive_their_communicator, 2),
-    CASE(parcel_traffic_allocates_nothing, 2, .flags = OWN_PROCESS),
     END_OF_CASES,
 };
