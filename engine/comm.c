@@ -14,6 +14,7 @@
 #include "engine/gossip/gossip.h"
 #include "engine/group.h"
 #include "engine/message/message.h"
+#include "engine/store/service.h"
 #include "proto/codec/codec.h"
 
 /* Under a small quota: no longer than going to sleep would take. */
@@ -22,6 +23,7 @@
 static const struct gw_service *const services[GW_SERVICES] = {
     [GW_SERVICE_MESSAGES] = &gw_message_service,
     [GW_SERVICE_CHANNELS] = &gw_channel_service,
+    [GW_SERVICE_STORES] = &gw_store_service,
 };
 
 static int apply_to_process(const gw_config *settings)

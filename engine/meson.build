@@ -105,6 +105,17 @@ engine_sources = files(
   'parcel/box.c',
   'parcel/inbox.c',
   'parcel/outbox.c',
+  'store/catalogue.c',
+  'store/client.c',
+  'store/file.c',
+  'store/layout.c',
+  'store/open.c',
+  'store/request.c',
+  'store/rows.c',
+  'store/save.c',
+  'store/server.c',
+  'store/service.c',
+  'store/table.c',
 )
 
 engine_args = [

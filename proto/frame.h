@@ -36,6 +36,10 @@ enum gw_frame_kind {
     GW_FRAME_ABORT,  /* collectives have failed; the payload says why */
     GW_FRAME_BOND,   /* about an edge of a gossip handle; the argument is a gw_bond_word */
 
+    GW_FRAME_PULL, /* asks a store's server for rows */
+    GW_FRAME_PUSH, /* has it update rows */
+    GW_FRAME_ROWS, /* its answer to either */
+
     GW_FRAME_KINDS,
 };
 

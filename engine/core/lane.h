@@ -19,6 +19,7 @@ struct gw_task {
 enum gw_service_id {
     GW_SERVICE_MESSAGES,
     GW_SERVICE_CHANNELS,
+    GW_SERVICE_STORES,
     GW_SERVICES,
 };
 

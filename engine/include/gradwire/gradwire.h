@@ -369,5 +369,6 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 #include <gradwire/graph.h>
 #include <gradwire/members.h>
 #include <gradwire/parcels.h>
+#include <gradwire/store.h>
 
 #endif

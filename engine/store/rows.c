@@ -1,0 +1,188 @@
+/* Copying and updating rows that lie anywhere. docs/protocol.md fixes the arithmetic. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/core/system.h"
+#include "engine/store/table.h"
+#include "proto/codec/codec.h"
+#include "proto/codec/float_mode.h"
+
+enum {
+    CACHE_LINE = 64,
+    /* The CPU follows a long row by itself, but cannot guess where the next one starts. */
+    ROWS_AHEAD = 8,
+    BYTES_AHEAD = 512,
+    WIDENED_AT_ONCE = 256,
+};
+
+static _Thread_local bool in_callback;
+
+bool gw_in_update_callback(void)
+{
+    return in_callback;
+}
+
+static uint8_t *row_at(const struct gw_grid *grid, size_t i)
+{
+    return grid->base + grid->stride * (grid->index ? grid->index[i] : i);
+}
+
+static inline __attribute__((always_inline)) void fetch_row(const struct gw_grid *grid, size_t i,
+                                                            size_t bytes)
+{
+    const uint8_t *row = row_at(grid, i);
+    for (size_t at = 0; at < gw_min(bytes, BYTES_AHEAD); at += CACHE_LINE)
+        __builtin_prefetch(row + at);
+}
+
+/* Before row `i` is used. Inlined, or the compiler drops a call that has no visible effect. */
+static inline __attribute__((always_inline)) void look_ahead(const struct gw_grid *grid, size_t i,
+                                                             size_t count, size_t bytes)
+{
+    for (size_t next = i ? i + ROWS_AHEAD : 0; next <= i + ROWS_AHEAD && next < count; next++)
+        fetch_row(grid, next, bytes);
+}
+
+static struct gw_grid grid_of(const struct gw_piece *piece, enum gw_plane plane)
+{
+    size_t element = gw_element_bytes(piece->table, plane);
+    return (struct gw_grid){piece->table->planes[plane] + piece->column * element,
+                            piece->table->width * element, piece->places};
+}
+
+void gw_grid_copy(const struct gw_grid *to, const struct gw_grid *from, size_t count, size_t bytes)
+{
+    if (!to->index && !from->index && to->stride == bytes && from->stride == bytes) {
+        memcpy(to->base, from->base, count * bytes);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        look_ahead(from->index ? from : to, i, count, bytes);
+        memcpy(row_at(to, i), row_at(from, i), bytes);
+    }
+}
+
+void gw_piece_read(const struct gw_piece *piece, const struct gw_grid *to)
+{
+    struct gw_grid rows = grid_of(piece, piece->plane);
+    gw_grid_copy(to, &rows, piece->count, gw_piece_row_bytes(piece));
+}
+
+/* ---- Arithmetic ---- */
+
+struct step {
+    gw_update update;
+    double rate, epsilon;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `real` is a type
+#define DEFINE_STEP(name, real, root)                                                              \
+    static void name(const struct step *step, real *restrict x, real *restrict sums,               \
+                     const real *restrict v, size_t count)                                         \
+    {                                                                                              \
+        real rate = (real)step->rate, epsilon = (real)step->epsilon;                               \
+        if (step->update == GW_UPDATE_ADD) {                                                       \
+            for (size_t i = 0; i < count; i++)                                                     \
+                x[i] += v[i];                                                                      \
+        } else if (!sums) {                                                                        \
+            for (size_t i = 0; i < count; i++)                                                     \
+                x[i] -= rate * v[i];                                                               \
+        } else {                                                                                   \
+            for (size_t i = 0; i < count; i++) {                                                   \
+                sums[i] += v[i] * v[i];                                                            \
+                x[i] -= rate * v[i] / (root(sums[i]) + epsilon);                                   \
+            }                                                                                      \
+        }                                                                                          \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+DEFINE_STEP(step_f32, float, sqrtf)
+DEFINE_STEP(step_f64, double, sqrt)
+
+static void step_halves(const struct step *step, enum gw_type type, uint16_t *x, float *sums,
+                        const uint16_t *v, size_t count)
+{
+    float wide_x[WIDENED_AT_ONCE], wide_v[WIDENED_AT_ONCE];
+    for (size_t done = 0; done < count; done += WIDENED_AT_ONCE) {
+        size_t part = gw_min(count - done, WIDENED_AT_ONCE);
+        gw_convert(GW_TYPE_F32, wide_x, type, x + done, part);
+        gw_convert(GW_TYPE_F32, wide_v, type, v + done, part);
+        step_f32(step, wide_x, sums ? sums + done : NULL, wide_v, part);
+        gw_convert(type, x + done, GW_TYPE_F32, wide_x, part);
+    }
+}
+
+/* `sums` is NULL but for Adagrad. */
+static void step_row(const struct step *step, gw_dtype type, void *x, void *sums, const void *v,
+                     size_t count)
+{
+    switch (type) {
+    case GW_F32:
+        step_f32(step, x, sums, v, count);
+        break;
+    case GW_F64:
+        step_f64(step, x, sums, v, count);
+        break;
+    case GW_BF16:
+    case GW_F16:
+        step_halves(step, (enum gw_type)type, x, sums, v, count);
+        break;
+    case GW_I32:
+        for (size_t i = 0; i < count; i++)
+            ((uint32_t *)x)[i] += ((const uint32_t *)v)[i];
+        break;
+    case GW_I64:
+        for (size_t i = 0; i < count; i++)
+            ((uint64_t *)x)[i] += ((const uint64_t *)v)[i];
+        break;
+    }
+}
+
+static void step_rows(const struct gw_piece *piece, const struct gw_grid *from,
+                      const struct step *step)
+{
+    bool adagrad = step->update == GW_UPDATE_ADAGRAD;
+    struct gw_grid rows = grid_of(piece, GW_PLANE_VALUES);
+    struct gw_grid sums = adagrad ? grid_of(piece, GW_PLANE_SUMS) : rows;
+    size_t bytes = gw_piece_row_bytes(piece);
+    for (size_t i = 0; i < piece->count; i++) {
+        look_ahead(&rows, i, piece->count, bytes);
+        if (adagrad)
+            look_ahead(&sums, i, piece->count, bytes);
+        step_row(step, piece->table->type, row_at(&rows, i), adagrad ? row_at(&sums, i) : NULL,
+                 row_at(from, i), piece->columns);
+    }
+}
+
+static int call_back(const struct gw_piece *piece, const struct gw_grid *from, double rate)
+{
+    const struct gw_table *table = piece->table;
+    struct gw_grid rows = grid_of(piece, GW_PLANE_VALUES);
+    int result = 0;
+    in_callback = true;
+    for (size_t i = 0; i < piece->count && result >= 0; i++) {
+        look_ahead(&rows, i, piece->count, rows.stride);
+        result = table->callback(table->context, gw_map_id_at(&table->map, piece->places[i]),
+                                 row_at(&rows, i), row_at(from, i), table->width, rate);
+    }
+    in_callback = false;
+    return result < 0 ? result : 0;
+}
+
+int gw_piece_update(const struct gw_piece *piece, const struct gw_grid *from, gw_update update,
+                    double rate)
+{
+    if (update == GW_UPDATE_OVERWRITE) {
+        struct gw_grid rows = grid_of(piece, piece->plane);
+        gw_grid_copy(&rows, from, piece->count, gw_piece_row_bytes(piece));
+        return 0;
+    }
+    int error = 0;
+    uint64_t mode = gw_float_mode_enter();
+    if (update == GW_UPDATE_CALLBACK)
+        error = call_back(piece, from, rate);
+    else
+        step_rows(piece, from, &(struct step){update, rate, piece->table->epsilon});
+    gw_float_mode_leave(mode);
+    return error;
+}
