@@ -27,6 +27,8 @@ struct bench_options {
     gw_op op;
     const char *graph;
     const char *codec;
+    int rows; /* of a batch */
+    size_t table_bytes;
     bool json;
 };
 
@@ -37,6 +39,7 @@ enum {
     BENCH_TAKES_OP = 1 << 2,
     BENCH_TAKES_GOSSIP = 1 << 3, /* a graph; the type is a floating-point one */
     BENCH_TAKES_CODEC = 1 << 4,
+    BENCH_TAKES_TABLE = 1 << 5, /* a size is that of one row */
 };
 
 /* A column of the table shows one member of a row, which is a JSON object. */

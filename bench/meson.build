@@ -38,6 +38,7 @@ bench_dep = declare_dependency(
     'operations/barrier.c',
     'operations/latency.c',
     'operations/pair.c',
+    'operations/store.c',
     'routes.c',
     'sweep.c',
     'table.c',

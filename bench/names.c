@@ -3,12 +3,12 @@
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 extern const struct bench_operation bench_latency, bench_bandwidth, bench_barrier, bench_average,
-    bench_allreduce;
+    bench_allreduce, bench_store;
 
 const struct bench_operation *bench_operation_at(size_t index)
 {
     static const struct bench_operation *const operations[] = {
-        &bench_latency, &bench_bandwidth, &bench_barrier, &bench_average, &bench_allreduce,
+        &bench_latency, &bench_bandwidth, &bench_barrier, &bench_average, &bench_allreduce, &bench_store,
     };
     return index < LENGTH(operations) ? operations[index] : NULL;
 }

@@ -32,6 +32,8 @@ static const char options_help[] =
     "      --graph GRAPH     For average: ring (default), or one from 'gradwire graph -h'\n"
     "      --codec CODEC     For average and allreduce: none (default), or one from 'gradwire "
     "info'\n"
+    "      --rows N          For store, whose sizes are of one row: rows in a batch (default 1024)\n"
+    "      --table SIZE      For store: the whole table (default 256M)\n"
     "Output:\n"
     "      --json            One JSON object per size, instead of a table\n"
     "  -h, --help            Show this help\n";
@@ -40,6 +42,8 @@ enum {
     OPTION_MEMORY = LAUNCH_OPTIONS_END,
     OPTION_GRAPH,
     OPTION_CODEC,
+    OPTION_ROWS,
+    OPTION_TABLE,
     OPTION_JSON,
 };
 
@@ -57,6 +61,8 @@ static const struct option long_options[] = {
     {"op", required_argument, NULL, 'o'},
     {"graph", required_argument, NULL, OPTION_GRAPH},
     {"codec", required_argument, NULL, OPTION_CODEC},
+    {"rows", required_argument, NULL, OPTION_ROWS},
+    {"table", required_argument, NULL, OPTION_TABLE},
     {"json", no_argument, NULL, OPTION_JSON},
     {"help", no_argument, NULL, 'h'},
     {0},
@@ -166,6 +172,10 @@ static bool take_option(int option, char **argv, struct request *request)
     case OPTION_CODEC:
         bench->codec = optarg;
         return true;
+    case OPTION_ROWS:
+        return usage_integer(value_of("--rows", optarg), 1, 1 << 30, &bench->rows);
+    case OPTION_TABLE:
+        return usage_bytes(value_of("--table", optarg), &bench->table_bytes);
     case OPTION_JSON:
         bench->json = true;
         return true;
@@ -193,6 +203,8 @@ static bool check_options_apply(const struct request *request, const bool *given
         {'o', BENCH_TAKES_OP},
         {OPTION_GRAPH, BENCH_TAKES_GOSSIP},
         {OPTION_CODEC, BENCH_TAKES_CODEC},
+        {OPTION_ROWS, BENCH_TAKES_TABLE},
+        {OPTION_TABLE, BENCH_TAKES_TABLE},
     };
     const struct bench_operation *operation = request->operation;
     for (const struct option *option = long_options; option->name; option++)
@@ -277,7 +289,9 @@ int cli_bench(int argc, char **argv)
                   .type = GW_F32,
                   .op = GW_SUM,
                   .graph = "ring",
-                  .codec = "none"},
+                  .codec = "none",
+                  .rows = 1024,
+                  .table_bytes = (size_t)256 << 20},
     };
     if (!parse(argc, argv, &request))
         return CLI_BAD_USAGE;

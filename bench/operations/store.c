@@ -231,7 +231,7 @@ static int measure(struct bench_job *job, size_t bytes, json_t *row)
         error = time_all(&trial, row);
     if (error && !job->failure[0])
         bench_fail(job, error, "%s", gw_last_error());
-    /* After a failure the others may be in a barrier, and only this rank's exit ends that. */
+    /* After a failure that would wait for ranks that are in a barrier; the command exits. */
     if (!error)
         error = gw_store_close(trial.store);
     bench_slots_free(job, &trial.buffer);

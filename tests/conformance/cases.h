@@ -43,5 +43,7 @@ extern const struct test_case pressure_cases[];
 extern const struct test_case request_cases[];
 extern const struct test_case scatter_cases[];
 extern const struct test_case shrink_cases[];
+extern const struct test_case store_cases[];
+extern const struct test_case store_limit_cases[];
 
 #endif

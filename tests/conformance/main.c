@@ -46,6 +46,7 @@ static const struct test_case *const tables[] = {
     detection_cases,      shrink_cases,          coded_cases,          coded_feedback_cases,
     coded_message_cases,  gossip_deadline_cases, gossip_healing_cases, gossip_rejoining_cases,
     parcel_cases,         parcel_stream_cases,
+    store_cases,          store_limit_cases,
 };
 
 static struct job_options options = {

@@ -33,6 +33,8 @@ conformance = executable(
     'requests.c',
     'scatter.c',
     'shrink.c',
+    'store.c',
+    'store_limits.c',
   ),
   c_args: [
     '-DGRADWIRE_COMMAND="@0@"'.format(meson.project_build_root() / 'gradwire'),

@@ -13,6 +13,7 @@ test_support_lib = static_library(
     'parcels.c',
     'rank.c',
     'reduction.c',
+    'tables.c',
   ),
   include_directories: [root_include, public_include],
 )
