@@ -207,14 +207,14 @@ static size_t send_piece(gw_store *store, struct gw_route *route, struct gw_peer
         return 0;
     }
     size_t row_bytes = gw_piece_row_bytes(&piece), bytes = piece.count * row_bytes;
-    struct gw_draft draft;
-    if (!gw_draft_begin(store, peer, bytes + places_bytes, &draft))
+    struct gw_cargo cargo;
+    if (!gw_cargo_begin(store, peer, bytes + places_bytes, &cargo))
         return 0;
     struct gw_grid buffer = buffer_of(&flight);
-    gw_grid_copy(&(struct gw_grid){draft.data, row_bytes, NULL}, &buffer, piece.count, row_bytes);
-    memcpy(draft.data + bytes, piece.places, places_bytes);
+    gw_grid_copy(&(struct gw_grid){cargo.data, row_bytes, NULL}, &buffer, piece.count, row_bytes);
+    memcpy(cargo.data + bytes, piece.places, places_bytes);
     gw_add(&store->lane->counters[GW_STAGED_BYTES], bytes);
-    gw_draft_send(peer, &header, &draft);
+    gw_cargo_send(peer, &header, &cargo);
     return bytes;
 }
 

@@ -115,14 +115,14 @@ static void send_rows(gw_store *store, struct gw_peer *peer, const struct gw_hea
                       const struct gw_piece *piece)
 {
     size_t row_bytes = gw_piece_row_bytes(piece);
-    struct gw_draft draft;
-    if (!gw_draft_begin(store, peer, piece->count * row_bytes, &draft))
+    struct gw_cargo cargo;
+    if (!gw_cargo_begin(store, peer, piece->count * row_bytes, &cargo))
         return;
-    if (draft.slot)
-        gw_slot_count(draft.slot, slots_lent_to(peer));
-    gw_piece_read(piece, &(struct gw_grid){draft.data, row_bytes, NULL});
-    gw_add(&store->lane->counters[GW_STAGED_BYTES], draft.bytes);
-    gw_draft_send(peer, answer, &draft);
+    if (cargo.slot)
+        gw_slot_count(cargo.slot, slots_lent_to(peer));
+    gw_piece_read(piece, &(struct gw_grid){cargo.data, row_bytes, NULL});
+    gw_add(&store->lane->counters[GW_STAGED_BYTES], cargo.bytes);
+    gw_cargo_send(peer, answer, &cargo);
 }
 
 static void apply(const struct gw_errand *errand, const struct gw_piece *piece,

@@ -46,24 +46,24 @@ void gw_store_detach(struct gw_lane *lane, void *argument)
     gw_list_remove(&store->in_lane);
 }
 
-bool gw_draft_begin(gw_store *store, struct gw_peer *to, size_t bytes, struct gw_draft *draft)
+bool gw_cargo_begin(gw_store *store, struct gw_peer *to, size_t bytes, struct gw_cargo *cargo)
 {
-    *draft = (struct gw_draft){.data = (uint8_t *)store->small_frame, .bytes = bytes};
+    *cargo = (struct gw_cargo){.data = (uint8_t *)store->small_frame, .bytes = bytes};
     if (bytes <= sizeof store->small_frame)
         return true;
-    draft->slot = gw_slot_take(&store->lane->cache);
-    if (draft->slot)
-        draft->data = draft->slot->buffer.data;
+    cargo->slot = gw_slot_take(&store->lane->cache);
+    if (cargo->slot)
+        cargo->data = cargo->slot->buffer.data;
     else
         gw_peer_out_of_memory(to);
-    return draft->slot != NULL;
+    return cargo->slot != NULL;
 }
 
-void gw_draft_send(struct gw_peer *to, const struct gw_header *header, const struct gw_draft *draft)
+void gw_cargo_send(struct gw_peer *to, const struct gw_header *header, const struct gw_cargo *cargo)
 {
-    gw_peer_send(to, header, draft->data, draft->bytes, draft->slot ? &draft->slot->loan : NULL);
-    if (draft->slot)
-        gw_slot_give(draft->slot);
+    gw_peer_send(to, header, cargo->data, cargo->bytes, cargo->slot ? &cargo->slot->loan : NULL);
+    if (cargo->slot)
+        gw_slot_give(cargo->slot);
 }
 
 static int open_list(struct gw_lane *lane)

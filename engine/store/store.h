@@ -131,7 +131,7 @@ struct gw_store {
 };
 
 /* A payload that is being written: in a slot, unless the driver will copy it. */
-struct gw_draft {
+struct gw_cargo {
     uint8_t *data;
     size_t bytes;
     struct gw_slot *slot;
@@ -159,9 +159,9 @@ void gw_store_free_requests(gw_store *store);
 void gw_store_attach(struct gw_lane *lane, void *store);
 void gw_store_detach(struct gw_lane *lane, void *store);
 /* False when memory has run out, which breaks the link. */
-bool gw_draft_begin(gw_store *store, struct gw_peer *to, size_t bytes, struct gw_draft *draft);
-void gw_draft_send(struct gw_peer *to, const struct gw_header *header,
-                   const struct gw_draft *draft);
+bool gw_cargo_begin(gw_store *store, struct gw_peer *to, size_t bytes, struct gw_cargo *cargo);
+void gw_cargo_send(struct gw_peer *to, const struct gw_header *header,
+                   const struct gw_cargo *cargo);
 
 /* client.c */
 void gw_client_start(struct gw_lane *lane, struct gw_task *task);

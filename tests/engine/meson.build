@@ -6,6 +6,8 @@ engine_tests = {
   'ring': [],
   'saved': [],
   'settings': files('../../docs/settings.md'),
+  'store_frames': [],
+  'tables': files('version-1/weights.table'),
 }
 foreach name, arguments : engine_tests
   test(
