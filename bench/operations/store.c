@@ -172,8 +172,8 @@ static int open_table(struct trial *trial)
     options.name = TABLE;
     options.rows = trial->table_rows;
     options.width = trial->batch.width;
-    int error = gw_store_open(trial->job->comm, is_client(trial) ? GW_STORE_CLIENT : GW_STORE_SERVER,
-                              &trial->store);
+    int error = gw_store_open(trial->job->comm,
+                              is_client(trial) ? GW_STORE_CLIENT : GW_STORE_SERVER, &trial->store);
     if (error || (error = gw_store_create(trial->store, &options)))
         return error;
     return is_client(trial) ? prepare_client(trial) : 0;
@@ -198,9 +198,11 @@ static int time_one(struct trial *trial, struct bench_work work, json_t *row, co
 
 static int time_all(struct trial *trial, json_t *row)
 {
-    struct bench_work gathers = {.prepare = choose_rows, .run = gather, .check = check_first_values};
+    struct bench_work gathers = {
+        .prepare = choose_rows, .run = gather, .check = check_first_values};
     struct bench_work pulls = {.prepare = choose_rows, .run = pull, .check = check_first_values};
-    struct bench_work pushes = {.prepare = choose_rows_and_values, .run = push, .check = check_sums};
+    struct bench_work pushes = {
+        .prepare = choose_rows_and_values, .run = push, .check = check_sums};
     struct bench_result gathered, pulled, pushed;
     int error = time_one(trial, gathers, row, "gather", &gathered);
     if (error || (error = time_one(trial, pulls, row, "pull", &pulled)) ||

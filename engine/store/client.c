@@ -51,7 +51,8 @@ void gw_client_lose(struct gw_route *route, const struct gw_peer *peer)
 {
     const char *fate = route->left ? NULL : peer->fate;
     for (; route->answered != route->sent; route->answered++) {
-        struct gw_store_request *request = route->flights[route->answered % GW_STORE_WINDOW].request;
+        struct gw_store_request *request =
+            route->flights[route->answered % GW_STORE_WINDOW].request;
         if (request) {
             blame(request, peer->rank, -ECONNRESET, GW_NOT_REFUSED, fate);
             count_off(request);
@@ -244,7 +245,8 @@ bool gw_client_advance(gw_store *store)
 {
     size_t effort = 0;
     while (effort < GW_PIECE_BYTES && !gw_list_empty(&store->ready)) {
-        struct gw_route *route = GW_CONTAINER(gw_list_pop(&store->ready), struct gw_route, in_ready);
+        struct gw_route *route =
+            GW_CONTAINER(gw_list_pop(&store->ready), struct gw_route, in_ready);
         if (gw_list_empty(&route->legs) || route->sent - route->answered == GW_STORE_WINDOW)
             continue;
         effort += gw_max(advance_route(store, route), GW_FRAME_EFFORT);

@@ -104,8 +104,8 @@ static int read_head(struct gw_table_file *file)
                         head.has_sums * gw_element_bytes(&typed, GW_PLANE_SUMS));
     uint64_t bytes = sizeof head + file->body_bytes + CHECKSUM_BYTES;
     if ((uint64_t)status.st_size != bytes)
-        return refuse(file, (uint64_t)status.st_size < bytes ? "is cut short"
-                                                             : "goes on past its end");
+        return refuse(file,
+                      (uint64_t)status.st_size < bytes ? "is cut short" : "goes on past its end");
     return 0;
 }
 

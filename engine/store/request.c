@@ -176,8 +176,9 @@ static int check_update(const struct gw_store_order *order)
         refusal = "it has no callback; give it one on every server";
     if (!refusal && order->update >= GW_UPDATE_SGD && !isfinite(order->rate))
         refusal = "the rate must be a finite number";
-    return refusal ? gw_fail(-EINVAL, "cannot push to table \"%s\": %s", order->table->name, refusal)
-                   : 0;
+    return refusal
+               ? gw_fail(-EINVAL, "cannot push to table \"%s\": %s", order->table->name, refusal)
+               : 0;
 }
 
 /* Fills in the order's table. */
@@ -206,11 +207,12 @@ static int explain(const struct gw_store_request *request)
     const char *kind = kind_of(request), *name = request->order.table->name;
     int error = request->error, server = request->culprit;
     if (request->refusal == GW_REFUSED_BY_CALLBACK)
-        return gw_fail(error, "the push to table \"%s\" failed: its callback on rank %d returned %d",
-                       name, server, error);
+        return gw_fail(error,
+                       "the push to table \"%s\" failed: its callback on rank %d returned %d", name,
+                       server, error);
     if (request->refusal == GW_REFUSED_TABLE)
-        return gw_fail(error, "the %s table \"%s\" failed: rank %d could not create the table", kind,
-                       name, server);
+        return gw_fail(error, "the %s table \"%s\" failed: rank %d could not create the table",
+                       kind, name, server);
     if (error == -ECONNRESET && request->fate)
         return gw_fail(error, "the %s table \"%s\" lost a server: %s", kind, name, request->fate);
     if (error == -ECONNRESET)

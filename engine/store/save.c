@@ -106,7 +106,8 @@ static int check_file(struct transfer *transfer)
         return error;
     const struct gw_table *table = transfer->table;
     const gw_table_info *saved = &file->info;
-    if (saved->rows != table->map.rows || saved->width != table->width || saved->type != table->type)
+    if (saved->rows != table->map.rows || saved->width != table->width ||
+        saved->type != table->type)
         return gw_fail(-EINVAL,
                        "the saved table %.300s has %" PRIu64 " rows of %zu x %s, but table \"%s\" "
                        "has %" PRIu64 " of %zu x %s; create it as gw_store_describe_file says",

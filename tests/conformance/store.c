@@ -80,8 +80,8 @@ static void store_pulls_in_the_order_asked(struct rank *r)
         size_t width;
         gw_dtype type;
         size_t count;
-    } shapes[] = {{1, 1, GW_F32, 3},       {2, 3, GW_BF16, 30000}, {1000, 128, GW_F32, 1024},
-                  {101, 5, GW_I64, 700},   {7, WIDE, GW_F32, 9},   {4, WIDE / 2 - 2, GW_F32, 5}};
+    } shapes[] = {{1, 1, GW_F32, 3},     {2, 3, GW_BF16, 30000}, {1000, 128, GW_F32, 1024},
+                  {101, 5, GW_I64, 700}, {7, WIDE, GW_F32, 9},   {4, WIDE / 2 - 2, GW_F32, 5}};
     gw_store *store = store_of(r, "scbs");
     for (size_t i = 0; i < COUNT_OF(shapes) * COUNT_OF(shardings); i++) {
         char name[24];
@@ -286,7 +286,8 @@ static void store_pull_sees_earlier_pushes(struct rank *r)
     table.sharding = GW_SHARD_HASH;
     OK(gw_store_create(store, &table));
     if (r->id == 0) {
-        int32_t(*buffers)[ROWS * WIDTH] = calloc(PAIRS + 1, sizeof *buffers), *ones = buffers[PAIRS];
+        int32_t(*buffers)[ROWS * WIDTH] = calloc(PAIRS + 1, sizeof *buffers),
+                                 *ones = buffers[PAIRS];
         CHECK(buffers);
         for (size_t i = 0; i < (size_t)ROWS * WIDTH; i++)
             ones[i] = 1;

@@ -111,7 +111,8 @@ static void store_refuses_bad_tables(struct rank *r)
         {"book", -EPROTO, {size, "t", 2, 2, .sharding = GW_SHARD_BOOK, .book = books[r->id]}},
         {"seed", -EPROTO, {size, "t", 2, 2, .init = GW_INIT_UNIFORM, .seed = (uint64_t)r->id}},
         {"all or none", -EPROTO, {size, "t", 2, 2, .callback = r->id ? do_nothing : NULL}},
-        {r->id ? "name" : "on rank 1", r->id ? -EINVAL : -EPROTO,
+        {r->id ? "name" : "on rank 1",
+         r->id ? -EINVAL : -EPROTO,
          {size, r->id ? NULL : "t", 2, 2, .init = 0}},
     };
     gw_store *store;
@@ -205,8 +206,8 @@ struct stalemate {
 static void reach_stalemate(struct rank *r, const char *roles, struct stalemate *it)
 {
     static const float values[512];
-    *it = (struct stalemate){store_of(r, roles), table_of("weights", 1200, 512, GW_F32), NULL, {0},
-                             NULL,               NULL};
+    *it = (struct stalemate){
+        store_of(r, roles), table_of("weights", 1200, 512, GW_F32), NULL, {0}, NULL, NULL};
     it->table.callback = stall;
     it->table.context = r;
     create_patterned(it->store, it->table);
