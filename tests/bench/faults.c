@@ -22,6 +22,7 @@ WRAP(gw_coded_allreduce);
 WRAP(gw_coder_open);
 WRAP(gw_gossip_open);
 WRAP(gw_gossip_average);
+WRAP(gw_store_pull);
 
 enum {
     VICTIM_BYTES = 4096 /* only outputs of this size suffer */
@@ -137,4 +138,15 @@ int __wrap_gw_gossip_average(gw_gossip *gossip, void *x)
     struct victim victim;
     choose(&victim, gossip_comm, x, gossip_bytes);
     return spoil(&victim, __real_gw_gossip_average(gossip, x));
+}
+
+/* Here it is the first rank that has a result. */
+int __wrap_gw_store_pull(gw_store *store, const gw_rows *rows, void *out)
+{
+    struct victim victim = {.data = NULL};
+    if (rows->count * rows->width * gw_dtype_size(rows->type) == VICTIM_BYTES) {
+        victim.data = out;
+        memcpy(victim.before, out, VICTIM_BYTES);
+    }
+    return spoil(&victim, __real_gw_store_pull(store, rows, out));
 }

@@ -35,6 +35,11 @@ test_average() {
     catches average --codec sign
 }
 
+test_store() {
+    catches store --rows 1 --table 1M
+    holds '.[1] | .pull.wrong > 0 and .push.wrong > 0 and .gather.wrong == 0'
+}
+
 test_the_table_shows_it_too() {
     expect 1 env FAULT=skipped "$GRADWIRE" bench average -n 2 --sizes 4K -i 1
     has out '^ +4096 .* [1-9][0-9]+$'

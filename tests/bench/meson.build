@@ -22,6 +22,7 @@ foreach name : [
   'coder_open',
   'gossip_open',
   'gossip_average',
+  'store_pull',
 ]
   faulty_link_args += '-Wl,--wrap=gw_' + name
 endforeach

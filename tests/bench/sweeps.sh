@@ -141,4 +141,17 @@ test_a_killed_rank_is_named() {
     has err 'gradwire bench: rank 0: .*rank 1'
 }
 
+test_store() {
+    expect 0 "$GRADWIRE" bench store -n 3 -s 6,512 --rows 300 --table 1M -i 5 -w 1 --json
+    holds 'map([.bytes, .rows, .table_rows, .wrong]) == [[4, 300, 262144, 0], [512, 300, 2048, 0]]'
+    holds 'all(.pull_speed_over_gather * .pull.time_us / .gather.time_us - 1 | fabs < 1e-6)'
+    holds '.[1] | .push.wire_bytes > 300 * 512 and .gather.wire_bytes < 512'
+    expect 0 "$GRADWIRE" bench store -n 2 -s 512 --table 1M -i 1 -w 0
+    has out '^ +512 +1024( +[0-9.]+){8} +0$'
+    expect 1 "$GRADWIRE" bench store -n 2 -s 512 --table 100
+    has err 'raise --table'
+    refuses 'latency takes no --rows' bench latency --rows 5
+    refuses 'at least 2 ranks' bench store -n 1
+}
+
 run_tests "$@"

@@ -51,6 +51,7 @@ few_ranks = ['--max-ranks', '17']
 all_of_members = [
   ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
 ]
+store_by_name = ['--time-limit=800', 'store_*_frozen', 'store_*_for_a_million']
 
 # CI has time for the cases that mostly compute on a few arrangements only. The suite long runs them
 # on every driver.
@@ -79,6 +80,7 @@ conformance_runs = {
     'suites': ['slow', 'long'],
   },
   'healing': {'args': ['heals_*', 'gossip_deadline_*', pace], 'env': ['FAULT_SEED=1'], 'suites': ['slow']},
+  'store': {'args': [store_by_name], 'suites': ['slow']},
   'shm-threads': {
     'args': ['--mode=mixed', few_ranks, brisk_pace, no_arithmetic, driving],
     'suites': ['tsan'],
@@ -109,6 +111,11 @@ foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : 
   conformance_runs += {
     'members-' + driver: {'args': ['--driver=' + driver, all_of_members], 'suites': ['long']},
   }
+  if driver != 'shm'
+    conformance_runs += {
+      'store-' + driver: {'args': ['--driver=' + driver, store_by_name], 'suites': ['long']},
+    }
+  endif
   foreach count : [2, 4]
     conformance_runs += {
       '@0@-@1@-lanes'.format(driver, count): {
@@ -148,6 +155,11 @@ if 'verbs' in driver_modules
     },
     'members-verbs-strict': {
       'args': ['--driver=verbs', all_of_members],
+      'env': [strict_verbs_env],
+      'suites': ['long'],
+    },
+    'store-verbs-strict': {
+      'args': ['--driver=verbs', store_by_name],
       'env': [strict_verbs_env],
       'suites': ['long'],
     },

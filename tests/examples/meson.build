@@ -22,3 +22,12 @@ test(
   suite: 'examples',
   timeout: 120,
 )
+
+test(
+  'examples-embeddings',
+  find_program('embeddings.sh'),
+  env: {'GRADWIRE': gradwire_command.full_path(), 'EMBEDDINGS': example_programs['embeddings'].full_path()},
+  depends: [gradwire_command, example_programs['embeddings']],
+  suite: 'examples',
+  timeout: 120,
+)
