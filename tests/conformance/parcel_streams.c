@@ -1,4 +1,6 @@
 /* Streams of parcels: epochs, turns, back-pressure, and senders that come and go. */
+#include <signal.h>
+
 #include "tests/conformance/cases.h"
 #include "tests/support/membership.h"
 #include "tests/support/parcels.h"
@@ -217,6 +219,37 @@ static void stream_goes_on_without_the_dead(struct rank *r)
     leave_together(r, 2);
 }
 
+/* A deadline holds although a parcel has been granted and does not come. */
+static void stream_does_not_wait_for_a_stalled_parcel(struct rank *r)
+{
+    enum {
+        STALLED = 1,
+        OTHER = 2
+    };
+    if (r->id > 0) {
+        gw_outbox *outbox = outbox_to_first(r, 0);
+        SHIP(r, outbox, 0, 0, LARGE_BYTES);
+        fence(r, STALLED);
+        AWAIT(r, FIRST_STEP, 1);
+        if (r->id == STALLED)
+            EQUAL(raise(SIGSTOP), 0);
+        OK(gw_outbox_close(outbox, WAIT));
+        AWAIT(r, SECOND_STEP, 1);
+        return;
+    }
+    fence(r, STALLED);
+    post(r, FIRST_STEP);
+    STEP(await_stopped(r, STALLED));
+    gw_inbox *inbox = inbox_of(r);
+    gw_delivery got;
+    TAKE(inbox, OTHER, 0, LARGE_BYTES);
+    RETURNS(gw_inbox_next(inbox, ANY, 0.02, &got), -ETIMEDOUT);
+    EQUAL(kill(atomic_load(&r->board->seats[STALLED].pid), SIGCONT), 0);
+    TAKE(inbox, STALLED, 0, LARGE_BYTES);
+    post(r, SECOND_STEP);
+    gw_inbox_close(inbox);
+}
+
 /* The receiver waits in the inbox through the first restart, and is away for the second. */
 static void stream_takes_back_a_restarted_sender(struct rank *r)
 {
@@ -305,6 +338,7 @@ const struct test_case parcel_stream_cases[] = {
     VARIANT(stream_pushes_back, "on_small_parcels", 1, 2),
     CASE(stream_loses_nothing_between_inboxes, 2),
     CASE(stream_goes_on_without_the_dead, 3, .flags = SIGNALLED),
+    CASE(stream_does_not_wait_for_a_stalled_parcel, 3, .flags = SIGNALLED, .peer_timeout = 60),
     CASE(stream_takes_back_a_restarted_sender, 2, .flags = SIGNALLED),
     CASE(stream_is_fed_and_read_by_two_threads, 3),
     END_OF_CASES,

@@ -204,6 +204,7 @@ static void refuse_bad_options(struct rank *r)
         {size, (int[]){0}, 1, .graph = "ring"},
         {size, .graph = "no such graph"},
         {size, .graph = "given"},
+        {size, .graph = "epidemic:1"},
         {size, .window = 4097},
     };
     gw_outbox *outbox;
