@@ -107,7 +107,7 @@ static void stream_pushes_back(struct rank *r)
         WINDOW = 3
     };
     size_t bytes = r->variant ? EAGER_BYTES - 512 : LARGE_BYTES;
-    size_t most = WINDOW + 1 + (r->variant ? (BUDGET_BYTES + MIB) / bytes : 0);
+    size_t most = WINDOW + (r->variant ? (BUDGET_BYTES + MIB) / bytes : 0);
     uint64_t sent = 0;
     if (r->id == 1) {
         gw_outbox *outbox = outbox_to_first(r, WINDOW);
@@ -124,8 +124,8 @@ static void stream_pushes_back(struct rank *r)
         OK(gw_outbox_close(outbox, WAIT));
         return;
     }
-    gw_inbox *inbox = inbox_of(r);
     AWAIT(r, FIRST_STEP, 1);
+    gw_inbox *inbox = inbox_of(r);
     OK(gw_recv(r->comm, 1, FENCE_TAG, &sent, sizeof sent, NULL));
     for (uint64_t round = 0; round <= sent; round++)
         TAKE(inbox, 1, round, round < sent ? bytes : 10);
