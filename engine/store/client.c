@@ -173,16 +173,17 @@ static size_t do_here(gw_store *store, struct gw_flight flight)
     const struct gw_store_order *order = &flight.request->order;
     struct gw_piece piece = piece_of(&flight);
     struct gw_grid buffer = buffer_of(&flight);
-    size_t bytes = piece.count * gw_piece_row_bytes(&piece);
+    struct gw_grid rows = gw_piece_grid(&piece, piece.plane);
+    size_t row_bytes = gw_piece_row_bytes(&piece);
     int error = 0;
     if (order->pushes)
         error = gw_piece_update(&piece, &buffer, order->update, order->rate);
     else
-        gw_piece_read(&piece, &buffer);
+        gw_grid_copy(&buffer, &rows, piece.count, row_bytes);
     if (error)
         blame(flight.request, store->lane->comm->rank, error, GW_REFUSED_BY_CALLBACK, NULL);
     count_off(flight.request);
-    return bytes;
+    return piece.count * row_bytes;
 }
 
 static size_t send_piece(gw_store *store, struct gw_route *route, struct gw_peer *peer,
@@ -212,9 +213,8 @@ static size_t send_piece(gw_store *store, struct gw_route *route, struct gw_peer
     if (!gw_cargo_begin(store, peer, bytes + places_bytes, &cargo))
         return 0;
     struct gw_grid buffer = buffer_of(&flight);
-    gw_grid_copy(&(struct gw_grid){cargo.data, row_bytes, NULL}, &buffer, piece.count, row_bytes);
+    gw_cargo_fill(peer, &cargo, &buffer, piece.count, row_bytes);
     memcpy(cargo.data + bytes, piece.places, places_bytes);
-    gw_add(&store->lane->counters[GW_STAGED_BYTES], bytes);
     gw_cargo_send(peer, &header, &cargo);
     return bytes;
 }

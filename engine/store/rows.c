@@ -1,6 +1,9 @@
 /* Copying and updating rows that lie anywhere. docs/protocol.md fixes the arithmetic. */
 #include <math.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "engine/core/system.h"
 #include "engine/store/table.h"
@@ -43,7 +46,7 @@ static inline __attribute__((always_inline)) void look_ahead(const struct gw_gri
         fetch_row(grid, next, bytes);
 }
 
-static struct gw_grid grid_of(const struct gw_piece *piece, enum gw_plane plane)
+struct gw_grid gw_piece_grid(const struct gw_piece *piece, enum gw_plane plane)
 {
     size_t element = gw_element_bytes(piece->table, plane);
     return (struct gw_grid){piece->table->planes[plane] + piece->column * element,
@@ -62,10 +65,29 @@ void gw_grid_copy(const struct gw_grid *to, const struct gw_grid *from, size_t c
     }
 }
 
-void gw_piece_read(const struct gw_piece *piece, const struct gw_grid *to)
+void gw_grid_stream(uint8_t *to, const struct gw_grid *from, size_t count, size_t bytes)
 {
-    struct gw_grid rows = grid_of(piece, piece->plane);
-    gw_grid_copy(to, &rows, piece->count, gw_piece_row_bytes(piece));
+#ifdef __SSE2__
+    if (bytes % CACHE_LINE == 0) {
+        for (size_t i = 0; i < count; i++) {
+            if (from->index)
+                look_ahead(from, i, count, bytes);
+            const uint8_t *row = row_at(from, i);
+            for (size_t at = 0; at < bytes; at += CACHE_LINE, to += CACHE_LINE) {
+                /* A whole line's stores in a row, so that they leave the core as one. */
+                __m128i line[CACHE_LINE / sizeof(__m128i)];
+                for (size_t part = 0; part < CACHE_LINE / sizeof(__m128i); part++)
+                    line[part] = _mm_loadu_si128((const void *)(row + at + part * sizeof *line));
+                for (size_t part = 0; part < CACHE_LINE / sizeof(__m128i); part++)
+                    _mm_stream_si128((__m128i *)(void *)to + part, line[part]);
+            }
+        }
+        /* The driver's release store does not order these. */
+        _mm_sfence();
+        return;
+    }
+#endif
+    gw_grid_copy(&(struct gw_grid){to, bytes, NULL}, from, count, bytes);
 }
 
 /* ---- Arithmetic ---- */
@@ -142,8 +164,8 @@ static void step_rows(const struct gw_piece *piece, const struct gw_grid *from,
                       const struct step *step)
 {
     bool adagrad = step->update == GW_UPDATE_ADAGRAD;
-    struct gw_grid rows = grid_of(piece, GW_PLANE_VALUES);
-    struct gw_grid sums = adagrad ? grid_of(piece, GW_PLANE_SUMS) : rows;
+    struct gw_grid rows = gw_piece_grid(piece, GW_PLANE_VALUES);
+    struct gw_grid sums = adagrad ? gw_piece_grid(piece, GW_PLANE_SUMS) : rows;
     size_t bytes = gw_piece_row_bytes(piece);
     for (size_t i = 0; i < piece->count; i++) {
         look_ahead(&rows, i, piece->count, bytes);
@@ -157,7 +179,7 @@ static void step_rows(const struct gw_piece *piece, const struct gw_grid *from,
 static int call_back(const struct gw_piece *piece, const struct gw_grid *from, double rate)
 {
     const struct gw_table *table = piece->table;
-    struct gw_grid rows = grid_of(piece, GW_PLANE_VALUES);
+    struct gw_grid rows = gw_piece_grid(piece, GW_PLANE_VALUES);
     int result = 0;
     in_callback = true;
     for (size_t i = 0; i < piece->count && result >= 0; i++) {
@@ -173,7 +195,7 @@ int gw_piece_update(const struct gw_piece *piece, const struct gw_grid *from, gw
                     double rate)
 {
     if (update == GW_UPDATE_OVERWRITE) {
-        struct gw_grid rows = grid_of(piece, piece->plane);
+        struct gw_grid rows = gw_piece_grid(piece, piece->plane);
         gw_grid_copy(&rows, from, piece->count, gw_piece_row_bytes(piece));
         return 0;
     }

@@ -120,8 +120,8 @@ static void send_rows(gw_store *store, struct gw_peer *peer, const struct gw_hea
         return;
     if (cargo.slot)
         gw_slot_count(cargo.slot, slots_lent_to(peer));
-    gw_piece_read(piece, &(struct gw_grid){cargo.data, row_bytes, NULL});
-    gw_add(&store->lane->counters[GW_STAGED_BYTES], cargo.bytes);
+    struct gw_grid rows = gw_piece_grid(piece, piece->plane);
+    gw_cargo_fill(peer, &cargo, &rows, piece->count, row_bytes);
     gw_cargo_send(peer, answer, &cargo);
 }
 

@@ -78,7 +78,10 @@ const char *gw_table_refuses(const struct gw_table *table, unsigned update);
 
 /* rows.c */
 void gw_grid_copy(const struct gw_grid *to, const struct gw_grid *from, size_t count, size_t bytes);
-void gw_piece_read(const struct gw_piece *piece, const struct gw_grid *to);
+/* The same into consecutive rows, aligned to 64, and past the CPU's caches where that can be. */
+void gw_grid_stream(uint8_t *to, const struct gw_grid *from, size_t count, size_t bytes);
+/* Where the piece lies in this server's shard. */
+struct gw_grid gw_piece_grid(const struct gw_piece *piece, enum gw_plane plane);
 /* 0, or what the callback returned. Rows of `from` are aligned to their elements. */
 int gw_piece_update(const struct gw_piece *piece, const struct gw_grid *from, gw_update update,
                     double rate);
