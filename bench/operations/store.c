@@ -12,7 +12,7 @@
 enum {
     CACHE_LINE = 64,
     /* As far as the library looks ahead, so that the gather is no easy peer. */
-    ROWS_AHEAD = 8,
+    ROWS_AHEAD = 12,
     BYTES_AHEAD = 512,
 };
 

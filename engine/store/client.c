@@ -213,7 +213,8 @@ static size_t send_piece(gw_store *store, struct gw_route *route, struct gw_peer
     if (!gw_cargo_begin(store, peer, bytes + places_bytes, &cargo))
         return 0;
     struct gw_grid buffer = buffer_of(&flight);
-    gw_cargo_fill(peer, &cargo, &buffer, piece.count, row_bytes);
+    gw_grid_copy(&(struct gw_grid){cargo.data, row_bytes, NULL}, &buffer, piece.count, row_bytes);
+    gw_add(&store->lane->counters[GW_STAGED_BYTES], bytes);
     memcpy(cargo.data + bytes, piece.places, places_bytes);
     gw_cargo_send(peer, &header, &cargo);
     return bytes;

@@ -13,7 +13,7 @@
 enum {
     CACHE_LINE = 64,
     /* The CPU follows a long row by itself, but cannot guess where the next one starts. */
-    ROWS_AHEAD = 8,
+    ROWS_AHEAD = 12,
     BYTES_AHEAD = 512,
     WIDENED_AT_ONCE = 256,
 };
@@ -53,16 +53,30 @@ struct gw_grid gw_piece_grid(const struct gw_piece *piece, enum gw_plane plane)
                             piece->table->width * element, piece->places};
 }
 
-void gw_grid_copy(const struct gw_grid *to, const struct gw_grid *from, size_t count, size_t bytes)
+static void copy_rows(const struct gw_grid *to, const struct gw_grid *from, size_t count,
+                      size_t bytes)
 {
-    if (!to->index && !from->index && to->stride == bytes && from->stride == bytes) {
-        memcpy(to->base, from->base, count * bytes);
-        return;
-    }
     for (size_t i = 0; i < count; i++) {
-        look_ahead(from->index ? from : to, i, count, bytes);
+        look_ahead(from, i, count, bytes);
+        if (to->index)
+            look_ahead(to, i, count, bytes);
         memcpy(row_at(to, i), row_at(from, i), bytes);
     }
+}
+
+/* Rows that a peer has streamed are in no cache, and one long memcpy would wait at every page. */
+void gw_grid_copy(const struct gw_grid *to, const struct gw_grid *from, size_t count, size_t bytes)
+{
+    if (to->index || from->index || to->stride != bytes || from->stride != bytes) {
+        copy_rows(to, from, count, bytes);
+        return;
+    }
+    /* Of no fixed length, or the compiler would put a slower loop of its own for memcpy. */
+    size_t run = bytes * gw_max(BYTES_AHEAD / bytes, 1), runs = count * bytes / run;
+    copy_rows(&(struct gw_grid){to->base, run, NULL}, &(struct gw_grid){from->base, run, NULL},
+              runs, run);
+    size_t done = runs * run;
+    memcpy(to->base + done, from->base + done, count * bytes - done);
 }
 
 void gw_grid_stream(uint8_t *to, const struct gw_grid *from, size_t count, size_t bytes)
@@ -70,8 +84,7 @@ void gw_grid_stream(uint8_t *to, const struct gw_grid *from, size_t count, size_
 #ifdef __SSE2__
     if (bytes % CACHE_LINE == 0) {
         for (size_t i = 0; i < count; i++) {
-            if (from->index)
-                look_ahead(from, i, count, bytes);
+            look_ahead(from, i, count, bytes);
             const uint8_t *row = row_at(from, i);
             for (size_t at = 0; at < bytes; at += CACHE_LINE, to += CACHE_LINE) {
                 /* A whole line's stores in a row, so that they leave the core as one. */

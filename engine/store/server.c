@@ -121,7 +121,16 @@ static void send_rows(gw_store *store, struct gw_peer *peer, const struct gw_hea
     if (cargo.slot)
         gw_slot_count(cargo.slot, slots_lent_to(peer));
     struct gw_grid rows = gw_piece_grid(piece, piece->plane);
-    gw_cargo_fill(peer, &cargo, &rows, piece->count, row_bytes);
+    /*
+     * On shm the client's cache still has the slot's lines, and plain stores would have to take
+     * back each one. Between cores that share no cache, that takes longer than the gather.
+     */
+    if (cargo.slot && peer->port->id == GW_DRIVER_SHM)
+        gw_grid_stream(cargo.data, &rows, piece->count, row_bytes);
+    else
+        gw_grid_copy(&(struct gw_grid){cargo.data, row_bytes, NULL}, &rows, piece->count,
+                     row_bytes);
+    gw_add(&store->lane->counters[GW_STAGED_BYTES], cargo.bytes);
     gw_cargo_send(peer, answer, &cargo);
 }
 

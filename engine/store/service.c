@@ -59,20 +59,6 @@ bool gw_cargo_begin(gw_store *store, struct gw_peer *to, size_t bytes, struct gw
     return cargo->slot != NULL;
 }
 
-/*
- * On shm the peer's cache still has the slot's lines from their last use, and plain stores would
- * have to take back each one. Between cores that share no cache, that takes longer than the gather.
- */
-void gw_cargo_fill(const struct gw_peer *to, const struct gw_cargo *cargo,
-                   const struct gw_grid *from, size_t count, size_t row_bytes)
-{
-    if (cargo->slot && to->port && to->port->id == GW_DRIVER_SHM)
-        gw_grid_stream(cargo->data, from, count, row_bytes);
-    else
-        gw_grid_copy(&(struct gw_grid){cargo->data, row_bytes, NULL}, from, count, row_bytes);
-    gw_add(&to->lane->counters[GW_STAGED_BYTES], count * row_bytes);
-}
-
 void gw_cargo_send(struct gw_peer *to, const struct gw_header *header, const struct gw_cargo *cargo)
 {
     gw_peer_send(to, header, cargo->data, cargo->bytes, cargo->slot ? &cargo->slot->loan : NULL);

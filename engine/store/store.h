@@ -160,9 +160,6 @@ void gw_store_attach(struct gw_lane *lane, void *store);
 void gw_store_detach(struct gw_lane *lane, void *store);
 /* False when memory has run out, which breaks the link. */
 bool gw_cargo_begin(gw_store *store, struct gw_peer *to, size_t bytes, struct gw_cargo *cargo);
-/* Put rows at its start. */
-void gw_cargo_fill(const struct gw_peer *to, const struct gw_cargo *cargo,
-                   const struct gw_grid *from, size_t count, size_t row_bytes);
 void gw_cargo_send(struct gw_peer *to, const struct gw_header *header,
                    const struct gw_cargo *cargo);
 

@@ -51,7 +51,8 @@ few_ranks = ['--max-ranks', '17']
 all_of_members = [
   ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
 ]
-store_by_name = ['--time-limit=800', 'store_*_frozen', 'store_*_for_a_million']
+store_timeouts = ['store_*_frozen', 'store_that_gave_up_*', 'store_requests_time_out_*']
+store_by_name = ['--time-limit=400', '--patience=2', store_timeouts, 'store_*_for_a_million']
 
 # CI has time for the cases that mostly compute on a few arrangements only. The suite long runs them
 # on every driver.
@@ -63,6 +64,7 @@ arithmetic = [
   'gossip_state_@(keeps|is)_*',
   'gossip_overlap_@(keeps|alone_*_3|refuses|forgets)*',
   'gossip_list_3',
+  'store_@(follows|draws|updates|calls|refuses|barrier)_*',
 ]
 no_arithmetic = '--except=@(@0@)'.format('|'.join(arithmetic))
 # Under a sanitizer, the arrangements that only change who drives a lane run the cases about that.
@@ -80,7 +82,7 @@ conformance_runs = {
     'suites': ['slow', 'long'],
   },
   'healing': {'args': ['heals_*', 'gossip_deadline_*', pace], 'env': ['FAULT_SEED=1'], 'suites': ['slow']},
-  'store': {'args': [store_by_name], 'suites': ['slow']},
+  'store': {'args': sanitized ? [store_timeouts, pace] : store_by_name},
   'shm-threads': {
     'args': ['--mode=mixed', few_ranks, brisk_pace, no_arithmetic, driving],
     'suites': ['tsan'],
