@@ -50,6 +50,7 @@ static void blame(struct gw_store_request *request, int world_rank, int error,
 void gw_client_lose(struct gw_route *route, const struct gw_peer *peer)
 {
     const char *fate = route->left ? NULL : peer->fate;
+    route->large = 0;
     for (; route->answered != route->sent; route->answered++) {
         struct gw_store_request *request =
             route->flights[route->answered % GW_STORE_WINDOW].request;
@@ -201,14 +202,16 @@ static size_t send_piece(gw_store *store, struct gw_route *route, struct gw_peer
                                .flow = (uint32_t)piece.columns,
                                .offset = piece.column};
     memcpy(&header.total, &order->rate, sizeof header.total);
+    size_t places_bytes = piece.count * sizeof *piece.places;
+    size_t row_bytes = gw_piece_row_bytes(&piece), bytes = piece.count * row_bytes;
+    flight.large = bytes + (order->pushes ? places_bytes : 0) > GW_COPY_MAX;
+    route->large += flight.large;
     route->flights[route->sent++ % GW_STORE_WINDOW] = flight;
 
-    size_t places_bytes = piece.count * sizeof *piece.places;
     if (!order->pushes) {
         gw_peer_send(peer, &header, piece.places, places_bytes, NULL);
         return 0;
     }
-    size_t row_bytes = gw_piece_row_bytes(&piece), bytes = piece.count * row_bytes;
     struct gw_cargo cargo;
     if (!gw_cargo_begin(store, peer, bytes + places_bytes, &cargo))
         return 0;
@@ -248,7 +251,8 @@ bool gw_client_advance(gw_store *store)
     while (effort < GW_PIECE_BYTES && !gw_list_empty(&store->ready)) {
         struct gw_route *route =
             GW_CONTAINER(gw_list_pop(&store->ready), struct gw_route, in_ready);
-        if (gw_list_empty(&route->legs) || route->sent - route->answered == GW_STORE_WINDOW)
+        if (gw_list_empty(&route->legs) || route->sent - route->answered == GW_STORE_WINDOW ||
+            route->large == GW_STORE_LARGE_WINDOW)
             continue;
         effort += gw_max(advance_route(store, route), GW_FRAME_EFFORT);
         make_ready(store, route);
@@ -291,6 +295,7 @@ bool gw_client_deliver(gw_store *store, struct gw_route *route, struct gw_peer *
     else if (flight->request && !take_rows(flight, frame))
         return gw_peer_reject(peer, "rows of the wrong length");
     route->answered++;
+    route->large -= flight->large;
     if (!gw_list_empty(&route->legs))
         make_ready(store, route);
     if (flight->request)

@@ -180,7 +180,7 @@ static bool can_serve(const struct gw_visitor *visitor)
 {
     struct gw_peer *peer = visitor->peer;
     return visitor->served != visitor->received && !peer->broken && gw_list_empty(&peer->posts) &&
-           *slots_lent_to(peer) < GW_STORE_WINDOW;
+           *slots_lent_to(peer) < GW_STORE_LARGE_WINDOW;
 }
 
 bool gw_server_advance(gw_store *store)

@@ -10,7 +10,9 @@
 #include "engine/store/table.h"
 
 enum {
-    GW_STORE_WINDOW = 16,
+    GW_STORE_WINDOW = 128,
+    /* How many of those may be large, which is to need a slot in either direction. */
+    GW_STORE_LARGE_WINDOW = 16,
     /* Of values. Small enough that a client copies one piece while its server gathers the next. */
     GW_PIECE_BYTES = GW_STORE_WHOLE_ROW_BYTES,
     GW_PIECE_ROWS = GW_COPY_MAX / sizeof(uint64_t),
@@ -72,6 +74,7 @@ struct gw_store_request {
 struct gw_flight {
     struct gw_store_request *request; /* NULL once that was abandoned */
     size_t first, count, column, columns;
+    bool large;
 };
 
 /* A client's way to one server. */
@@ -80,6 +83,7 @@ struct gw_route {
     bool left;
     struct gw_list legs, in_ready;
     uint32_t sent, answered;
+    unsigned large; /* flights */
     struct gw_flight flights[GW_STORE_WINDOW];
 };
 

@@ -113,9 +113,10 @@ static void forge(struct gw_lane *lane, void *argument)
 /* While the victim's lane is held, it can serve none of them before it has them all. */
 static void forge_at_once(struct gw_lane *victim, void *argument)
 {
-    (void)victim;
     struct scene *scene = argument;
     gw_progress_call(scene->ends[1].store->lane, forge, scene);
+    while (gw_lane_poll(victim))
+        continue;
 }
 
 static void play(struct scene *scene)
