@@ -338,7 +338,7 @@ static void store_outlives_a_killed_client(struct rank *r)
 /* ---- Memory ---- */
 
 enum {
-    IN_FLIGHT = 50, /* pushes, and as many pulls */
+    IN_FLIGHT = 250, /* pushes, and as many pulls */
     LONG_BATCH = 100,
     FLAT_ROWS = 1000,
     FLAT_WIDTH = 32,
@@ -372,6 +372,8 @@ static struct footprint footprint_of(struct rank *r)
 {
     struct footprint now;
     char text[128] = "";
+    /* A server that waits in the library polls, and so answers sooner. */
+    OK(gw_barrier(r->comm));
     MEET(r);
     OK(gw_counter(r->comm, "allocations", &now.allocations));
     now.allocator_calls = allocator_calls();
@@ -385,7 +387,7 @@ static struct footprint footprint_of(struct rank *r)
 
 static void store_memory_stays_flat(struct rank *r)
 {
-    size_t times = r->variant ? 1000000 : scaled(r, 160) * IN_FLIGHT, warm_up = 10 * IN_FLIGHT;
+    size_t times = r->variant ? 1000000 : scaled(r, 40) * IN_FLIGHT, warm_up = 8 * IN_FLIGHT;
     gw_store *store = store_of(r, "cs");
     gw_table_options table = table_of("counts", FLAT_ROWS, FLAT_WIDTH, GW_I32);
     OK(gw_store_create(store, &table));
