@@ -210,8 +210,8 @@ static int time_all(struct trial *trial, json_t *row)
         return error;
     double ratio = pulled.time.median > 0 ? gathered.time.median / pulled.time.median : 0;
     json_object_set_new(row, "pull_speed_over_gather", json_real(ratio));
-    json_object_set_new(row, "wrong",
-                        json_integer((json_int_t)(gathered.wrong + pulled.wrong + pushed.wrong)));
+    uint64_t wrong = gathered.wrong + pulled.wrong + pushed.wrong;
+    json_object_set_new(row, "wrong", json_integer((json_int_t)wrong));
     return 0;
 }
 

@@ -159,9 +159,9 @@ void gw_store_free_requests(gw_store *store);
 
 /* For the lane's owner. */
 
-/* service.c. The first two are for gw_progress_call. */
+/* service.c. The first two are for gw_progress_call, with the store. */
 void gw_store_attach(struct gw_lane *lane, void *store);
-void gw_store_detach(struct gw_lane *lane, void *store);
+void gw_store_detach(struct gw_lane *lane, void *argument);
 /* False when memory has run out, which breaks the link. */
 bool gw_cargo_begin(gw_store *store, struct gw_peer *to, size_t bytes, struct gw_cargo *cargo);
 void gw_cargo_send(struct gw_peer *to, const struct gw_header *header,

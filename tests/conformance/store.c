@@ -28,8 +28,9 @@ static void store_follows_a_partition_book(struct rank *r)
     OK(gw_store_push(store, &own, (float[]){v, v, v, v, v, v}, GW_UPDATE_OVERWRITE, 0));
     OK(gw_store_barrier(store));
     float *pulled = pull_all(store, &table);
-    for (size_t i = 0; i < 24; i++)
-        CHECK(pulled[i] == (float)(book[i / 3] + 1));
+    for (size_t id = 0; id < 8; id++)
+        for (size_t column = 0; column < 3; column++)
+            CHECK(pulled[3 * id + column] == (float)book[id] + 1);
     free(pulled);
     OK(gw_store_close(store));
 }
