@@ -52,7 +52,7 @@ all_of_members = [
   ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
 ]
 store_timeouts = ['store_*_frozen', 'store_that_gave_up_*', 'store_requests_time_out_*']
-store_by_name = ['--time-limit=400', '--patience=2', store_timeouts, 'store_*_for_a_million']
+store_by_name = ['--time-limit=200', '--patience=4', store_timeouts, 'store_*_for_a_million']
 
 # CI has time for the cases that mostly compute on a few arrangements only. The suite long runs them
 # on every driver.
