@@ -245,7 +245,11 @@ static void store_requests_time_out_and_are_cancelled(struct rank *r)
         ERROR_NAMES_RANK(1);
         post(r, RELEASED);
         OK(gw_store_wait(&it.push, patient(r, 30)));
-        pull_patterns(r, it.store, &it.table, 100, 1);
+        float row[512];
+        rows = rows_of(&it.table, it.ids + 7, 1);
+        OK(gw_store_ipull(it.store, &rows, row, &it.pull));
+        OK(gw_store_wait(&it.pull, patient(r, 30)));
+        HOLDS(row, sizeof row, 7);
         /* The answers to the first pull have come by now. */
         CHECK(is_blank(it.out.data, it.out.bytes));
     }
