@@ -12,7 +12,8 @@ struct launch_options {
     int ranks;
     const char *driver; /* NULL leaves it to GW_DRIVER */
     bool keep_going;
-    int restarts; /* of each rank that fails while the job keeps going */
+    bool follows_rank_0; /* that alone ends the job, and gives its status */
+    int restarts;        /* of each rank that fails while the job keeps going */
     bool unpinned;
     double grace; /* seconds from asking the ranks to end until killing them; 0 is the default */
 };

@@ -31,6 +31,7 @@ cli_sources = files(
   'train/json.c',
   'train/options.c',
   'train/progress.c',
+  'train/served.c',
   'train/text.c',
   'train/train.c',
   'usage.c',

@@ -41,10 +41,15 @@ struct step {
     bool ends_epoch, ends_run;
 };
 
+struct server;
+
 /* Functions that take no `failure` return what the library did. */
 struct algorithm {
     const char *name;
     bool has_neighbours;
+
+    /* Rank 0's part, if it is a server. The other ranks obey it, and what follows is NULL. */
+    int (*serve)(struct server *server);
 
     /* Collective: */
     int (*open)(struct learner *learner, struct failure *failure);
@@ -61,6 +66,8 @@ struct algorithm {
 };
 
 extern const struct algorithm gossip_algorithm, allreduce_algorithm;
+extern const struct algorithm fedavg_algorithm, fedprox_algorithm, fedyogi_algorithm;
+extern const struct algorithm adaptive_tau_algorithm;
 
 /* NULL past the last. */
 const struct algorithm *algorithm_at(size_t index);

@@ -56,7 +56,8 @@ void job_gather_facts(struct job *job)
     add_samples(facts, "test data", &job->data.test);
     facts_add(facts, "model", "%s %s", settings->model->name, job->plan.layout);
     facts_add(facts, "batch size", "%zu", job->plan.batch);
-    facts_add(facts, "number of steps", "%" PRIu64, job->plan.steps);
+    if (!settings->algorithm->serve)
+        facts_add(facts, "number of steps", "%" PRIu64, job->plan.steps);
     facts_add(facts, "seed", "%" PRIu64, settings->seed);
     facts_add_real(facts, "learning rate", settings->learning_rate);
     facts_add_real(facts, "momentum", settings->momentum);

@@ -97,6 +97,7 @@ static int prepare(struct job *job)
         .partition = job->settings->partition,
         .training_limit = job->settings->training_limit,
         .test_limit = job->settings->test_limit,
+        .uncentred = job->settings->model->uncentred,
         .seed = job->settings->seed,
         .rank = gw_rank(job->comm),
         .ranks = gw_size(job->comm),

@@ -10,6 +10,7 @@ trainer_deps = [
 
 subdir('checkpoint')
 subdir('data')
+subdir('federated')
 subdir('model')
 subdir('output')
 
@@ -17,6 +18,7 @@ trainer_lib = static_library(
   'trainer',
   checkpoint_sources,
   data_sources,
+  federated_sources,
   model_sources,
   output_sources,
   'algorithm.c',

@@ -14,6 +14,7 @@ enum random_purpose {
     RANDOM_PARTITION,
     RANDOM_BATCHES,
     RANDOM_SPLIT,
+    RANDOM_CLIENTS,
 };
 
 static inline uint64_t random_next(struct random *random)

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "trainer/clock.h"
+#include "trainer/federated/roles.h"
 #include "trainer/job.h"
-#include "trainer/model/loss.h"
 #include "trainer/output/output.h"
 
 /* Batches are always full: one that reaches the end of the share goes on into the next pass. */
@@ -30,7 +30,8 @@ static double compute_gradient(struct job *job)
     size_t batch = job->plan.batch;
     fill_batch(job);
     float *logits = model->forward(model, sgd->parameters, job->inputs, batch);
-    struct score score = loss_cross_entropy(logits, job->labels, batch, job->data.classes);
+    struct score score =
+        model_loss(model, sgd->parameters, logits, job->labels, batch, job->data.classes);
     model->backward(model, sgd->parameters, job->inputs, batch, sgd->gradient);
     job->tally.loss += score.loss;
     job->tally.samples += (double)batch;
@@ -189,6 +190,8 @@ int train(gw_comm *comm, const struct train_settings *settings,
         .outcome = outcome,
         .failure = &outcome->failure,
     };
+    if (settings->algorithm->serve)
+        return roles_play(&job);
     int result = job_open(&job);
     if (result == 0)
         result = run(&job);

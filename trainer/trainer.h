@@ -7,6 +7,8 @@
 #include "trainer/algorithm.h"
 #include "trainer/data/partition.h"
 #include "trainer/failure.h"
+#include "trainer/federated/reports.h"
+#include "trainer/federated/settings.h"
 #include "trainer/model/model.h"
 
 /* The same on every rank, except that paths may differ. */
@@ -28,6 +30,10 @@ struct train_settings {
     bool resume;
     bool survives; /* gossip goes on when ranks die, and takes back those that restart */
     const char *save, *report; /* files, or NULL; rank 0's count */
+    /* With a server, the other ranks take all but `data` from it. A batch of 0 is a whole share. */
+    struct server_settings server;
+    struct federated_settings federated;
+    struct tau_settings tau;
 };
 
 /* What the settings come to on these data and ranks. */
@@ -42,6 +48,8 @@ struct train_plan {
     size_t batch;
     uint64_t epochs, steps_per_epoch, steps;
     uint64_t resumed_steps; /* of those, taken before this start */
+    /* With a server, in place of epochs and steps. The budget decides adaptive tau's rounds. */
+    uint64_t clients, clients_per_round, rounds;
 };
 
 /* The state of the whole job after an epoch, the same on every rank. */
@@ -76,6 +84,9 @@ struct train_observer {
     void (*stepped)(void *context, uint64_t steps, double batch_loss);
     /* A resumed run first repeats the epochs that had ended before. */
     void (*epoch_ended)(void *context, const struct train_report *report);
+    /* A server calls these in place of the last two, and the other ranks only take notes. */
+    void (*round_ended)(void *context, const struct round_report *report);
+    void (*run_ended)(void *context, const struct run_report *report);
 };
 
 /*

@@ -105,11 +105,12 @@ static void rank_ended(struct job *job, int rank, int status)
         report_failure(rank, job->pids[rank], status);
     if (code != 0 && restart(job, rank))
         return;
-    if (job->status == 0)
+    bool follows = job->options->follows_rank_0;
+    if (job->status == 0 && (!follows || rank == 0))
         job->status = code;
     job->pids[rank] = 0;
     job->running--;
-    if (job->running == 0 || (code != 0 && !job->options->keep_going))
+    if (job->running == 0 || (follows ? rank == 0 : code != 0 && !job->options->keep_going))
         enter(job, LINGERING);
 }
 
@@ -214,8 +215,9 @@ int keeper_run(const struct launch_options *options, char *const *argv, int laun
         report("cannot start the job: out of memory");
         job.status = CLI_FAILED;
     }
+    bool cut_short = options->follows_rank_0 && job.running > 0 ? job.pids[0] > 0 : job.running > 0;
     cores_free(&job.plan.cores);
     free(job.restarts);
     free(job.pids);
-    return job.status == 0 && job.running > 0 ? 128 + SIGKILL : job.status;
+    return job.status == 0 && cut_short ? 128 + SIGKILL : job.status;
 }

@@ -15,10 +15,12 @@ static const char *const sections[] = {
     "      --data PATH          A folder of IDX, CIFAR-10 or CSV files, or one CSV file\n"
     "                           (default " DATA_DEFAULT_FOLDER ")\n"
     "      --label-column C     The name of a CSV file's labels, or their column's number from 1\n"
-    "      --partition P        Which rank gets a sample: iid (default), by-label or dirichlet:A\n"
+    "      --partition P        Which rank gets a sample: iid (default), by-label, dirichlet:A,\n"
+    "                           mixed, replicated, or file:PATH for FedScale's CSV\n"
+    "      --samples N          Use only the first N training and the first N test samples\n"
     "      --train-samples N    Use only the first N training samples\n"
     "      --test-samples N     Use only the first N test samples\n"
-    "      --model NAME         mlp (default), softmax or cnn\n"
+    "      --model NAME         mlp (default), softmax, cnn or svm\n"
     "      --hidden W,W,...     The hidden layers' widths (default 256,128,100; for cnn 128)\n",
 
     "\nLearning:\n"
@@ -33,7 +35,8 @@ static const char *const sections[] = {
     "      --seed S             For weights, samples, and random graphs and codecs (default 1)\n",
 
     "\nWhat the ranks exchange:\n"
-    "      --algorithm NAME     gossip (default), or allreduce, with error feedback\n"
+    "      --algorithm NAME     gossip (default), or allreduce, with error feedback; with rank 0\n"
+    "                           as a server fedavg, fedprox, fedyogi or adaptive-tau\n"
     "      --codec CODEC        none (default), zstd, lz4, bf16, fp16, int8, int4, qsgd:BITS,\n"
     "                           sign, topk:F or randk:F; the last two also as topk:0.01+int8\n"
     "      --layer-codec NAME=CODEC\n"
@@ -50,6 +53,40 @@ static const char *const sections[] = {
     "      --consensus-step S   Of choco, up to 1 (the default suits the codec)\n"
     "      --push-sum           Reach the mean on any directed graph\n"
     "      --overlap [N]        Compute while N rounds are in flight (1 without N)\n",
+
+    "\nWith a server (no momentum or weight decay by default; --batch 0 is a whole share):\n"
+    "      --test-every N       Test every N rounds (default 5, or each tenth of the budget)\n"
+    "      --rejoin-timeout S   Wait S seconds for a restart when no executor is left (default "
+    "60)\n",
+
+    "\nFor fedavg, fedprox and fedyogi (defaults: --batch 32, --local-steps 10):\n"
+    "      --clients N          Share the data among N clients (default 100, or the file's)\n"
+    "      --clients-per-round K\n"
+    "                           Count K updates in a round (default a tenth, but at least 10)\n"
+    "      --rounds R           (default 50, or what --epochs comes to)\n"
+    "      --over-commit F      Ask F times K clients, and count the first K (default 1)\n"
+    "      --deadline S         End a round after S seconds\n"
+    "      --quorum Q           Repeat a round that then has fewer updates (default 1)\n"
+    "      --min-executors N    Start when N executors are ready (default all)\n"
+    "      --equal-weights      Do not weigh clients by their samples\n"
+    "      --lr-decay F         Multiply the learning rate by F after each round (default 1)\n"
+    "      --client-settings FILE\n"
+    "                           Other settings for single clients, as JSON\n"
+    "      --server-lr R        The server's step (default 1; for fedyogi 0.003)\n"
+    "      --mu M               The pull of fedprox towards the server's model (default 0.1)\n"
+    "      --beta1 B, --beta2 B, --epsilon E\n"
+    "                           Of fedyogi (default 0.9, 0.99 and 1e-8)\n",
+
+    "\nFor adaptive-tau (defaults: --batch 100, --learning-rate 0.01):\n"
+    "      --tau T,T,...        A run for each: adaptive (default), or the steps in a round\n"
+    "      --budget R           What a run may cost (default 15)\n"
+    "      --step-cost C, --round-cost B\n"
+    "                           Fixed costs, in place of the measured seconds\n"
+    "      --tau-max N          The most that adaptive chooses (default 100)\n"
+    "      --phi P              The controller's constant (default 0.025 for svm, else 0.00005)\n"
+    "      --smoothing A        The share of an old estimate that stays (default 0)\n"
+    "      --batch-reuse N      While tau is 1, use a batch for N rounds (default 3)\n"
+    "      --no-min-loss        End with the last model, not the one with the least loss\n",
 
     "\nOutput:\n"
     "      --checkpoint DIR     Save the run in DIR after every epoch\n"

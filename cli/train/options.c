@@ -9,6 +9,7 @@
 
 #include "cli/launch/options.h"
 #include "cli/train/exchange.h"
+#include "cli/train/served.h"
 #include "cli/usage.h"
 #include "trainer/data/dataset.h"
 
@@ -16,14 +17,15 @@
 
 static const struct train_settings defaults = {
     .data = DATA_DEFAULT_FOLDER,
-    .batch = 64,
+    .batch = TRAIN_BATCH_UNSET,
     .seed = 1,
     .learning_rate = NAN, /* the model's */
-    .momentum = 0.9,
-    .weight_decay = 0.0005,
+    .momentum = NAN,
+    .weight_decay = NAN,
 };
 
 enum {
+    USUAL_BATCH = 64,
     EPOCHS_MAX = 1000000,
     BATCH_MAX = 1 << 20,
     WIDTH_MAX = 1 << 20,
@@ -44,6 +46,7 @@ enum {
     OPTION_WEIGHT_DECAY,
     OPTION_SEED,
     OPTION_STEPS,
+    OPTION_SAMPLES,
     OPTION_TRAIN_SAMPLES,
     OPTION_TEST_SAMPLES,
     OPTION_CHECKPOINT,
@@ -72,6 +75,7 @@ static const struct option long_options[] = {
     {"weight-decay", required_argument, NULL, OPTION_WEIGHT_DECAY},
     {"seed", required_argument, NULL, OPTION_SEED},
     {"steps", required_argument, NULL, OPTION_STEPS},
+    {"samples", required_argument, NULL, OPTION_SAMPLES},
     {"train-samples", required_argument, NULL, OPTION_TRAIN_SAMPLES},
     {"test-samples", required_argument, NULL, OPTION_TEST_SAMPLES},
     {"checkpoint", required_argument, NULL, OPTION_CHECKPOINT},
@@ -180,7 +184,7 @@ static bool take_option(int option, char **argv, struct train_options *options)
     case OPTION_EPOCHS:
         return take_count("--epochs", 1, EPOCHS_MAX, &settings->epochs);
     case OPTION_BATCH:
-        return take_count("--batch", 1, BATCH_MAX, &settings->batch);
+        return take_count("--batch", 0, BATCH_MAX, &settings->batch);
     case OPTION_LEARNING_RATE:
         return take_real("--learning-rate", LEARNING_RATE_MAX, &settings->learning_rate);
     case OPTION_MOMENTUM:
@@ -191,6 +195,9 @@ static bool take_option(int option, char **argv, struct train_options *options)
         return take_count("--seed", 0, INT_MAX, &settings->seed);
     case OPTION_STEPS:
         return take_count("--steps", 1, INT_MAX, &settings->step_limit);
+    case OPTION_SAMPLES:
+        return take_count("--samples", 1, INT_MAX, &settings->training_limit) &&
+               take_count("--samples", 1, INT_MAX, &settings->test_limit);
     case OPTION_TRAIN_SAMPLES:
         return take_count("--train-samples", 1, INT_MAX, &settings->training_limit);
     case OPTION_TEST_SAMPLES:
@@ -210,6 +217,8 @@ static bool take_option(int option, char **argv, struct train_options *options)
         options->json = true;
         return true;
     default:
+        if (option >= SERVED_OPTION_FIRST)
+            return served_take_option(option, options);
         if (option >= EXCHANGE_OPTION_GRAPH)
             return exchange_take_option(option, argv, &settings->exchange);
         return launch_take_option(COMMAND, option, argv, 1, &options->launch);
@@ -224,10 +233,17 @@ static bool complete_model(struct train_settings *settings)
                            model->name);
     if (settings->hidden.count == 0)
         settings->hidden = model->hidden;
+    if (settings->algorithm->serve)
+        return true;
+    if (settings->batch == 0)
+        return usage_error(COMMAND, "--batch 0 is for the algorithms with a server; give a size");
+    settings->batch = settings->batch == TRAIN_BATCH_UNSET ? USUAL_BATCH : settings->batch;
+    settings->momentum = isnan(settings->momentum) ? 0.9 : settings->momentum;
+    settings->weight_decay = isnan(settings->weight_decay) ? 0.0005 : settings->weight_decay;
     if (settings->epochs == 0)
         settings->epochs = model->epochs;
     /* A small batch's noise, at the full rate, would switch the hidden units off for good. */
-    double batch_share = fmin(1, (double)settings->batch / (double)defaults.batch);
+    double batch_share = fmin(1, (double)settings->batch / USUAL_BATCH);
     double rate = model->learning_rate;
     if (settings->partition.kind == PARTITION_BY_LABEL && model->by_label_learning_rate > 0)
         rate = model->by_label_learning_rate;
@@ -251,8 +267,11 @@ bool train_options_read(int argc, char **argv, struct train_options *options)
     *options = (struct train_options){.settings = defaults};
     options->settings.model = model_kind_at(0);
     options->settings.algorithm = algorithm_at(0);
+    struct option all[SERVED_OPTIONS + sizeof long_options / sizeof long_options[0]];
+    served_long_options(all);
+    memcpy(all + SERVED_OPTIONS, long_options, sizeof long_options);
     int option;
-    while ((option = getopt_long(argc, argv, "+:n:h", long_options, NULL)) != -1) {
+    while ((option = getopt_long(argc, argv, "+:n:h", all, NULL)) != -1) {
         if (!take_option(option, argv, options))
             return false;
         if (options->help)
@@ -264,6 +283,8 @@ bool train_options_read(int argc, char **argv, struct train_options *options)
     struct train_settings *settings = &options->settings;
     /* With -n, the first failure ends all ranks anyway. */
     settings->survives = options->launch.ranks == 0;
+    if (!served_complete(options))
+        return false;
     options->neighbour_flags_unused = exchange_complete(&settings->exchange, settings->algorithm);
     return check_files(settings) && complete_model(settings);
 }

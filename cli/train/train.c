@@ -38,6 +38,9 @@ static void on_started(void *context, const struct train_plan *plan)
                 "gradwire train: --graph, --method, --consensus-step, --push-sum and --overlap "
                 "have no effect on --algorithm %s\n",
                 screen->options->settings.algorithm->name);
+    if (*screen->options->unused_flags)
+        fprintf(stderr, "gradwire train: --algorithm %s has no use for %s\n",
+                screen->options->settings.algorithm->name, screen->options->unused_flags);
     screen->format->start(&screen->options->settings, plan);
     progress_start(&screen->progress, plan);
 }
@@ -56,11 +59,27 @@ static void on_epoch_ended(void *context, const struct train_report *report)
         screen->format->epoch(report);
 }
 
+static void on_round_ended(void *context, const struct round_report *report)
+{
+    const struct screen *screen = context;
+    screen->format->round(report);
+}
+
+static void on_run_ended(void *context, const struct run_report *report)
+{
+    const struct screen *screen = context;
+    struct bench_routes routes = bench_routes_of(screen->outcome->comm);
+    screen->format->run(report, &routes);
+}
+
 static void show_failure(struct screen *screen, const struct train_outcome *outcome, int result)
 {
     progress_erase(&screen->progress);
     fprintf(stderr, "gradwire train: %s\n", outcome->failure.text);
-    if (screen->format->error)
+    /* While a server lives, the run goes on without a rank, and the last line is the server's. */
+    bool run_goes_on = screen->options->settings.algorithm->serve && outcome->comm &&
+                       !speaks(screen) && result != -ECONNRESET;
+    if (screen->format->error && !run_goes_on)
         screen->format->error(outcome, result == -EDOM);
 }
 
@@ -72,6 +91,8 @@ static int train_and_show(gw_comm *comm, struct screen *screen, struct train_out
         .started = on_started,
         .stepped = on_stepped,
         .epoch_ended = on_epoch_ended,
+        .round_ended = on_round_ended,
+        .run_ended = on_run_ended,
     };
     screen->outcome = outcome;
     int result = train(comm, &screen->options->settings, &observer, outcome);
@@ -106,7 +127,7 @@ static int run_rank(const struct train_options *options)
     }
 
     result = train_and_show(comm, &screen, &outcome);
-    if (result == 0 && speaks(&screen)) {
+    if (result == 0 && speaks(&screen) && !options->settings.algorithm->serve) {
         struct bench_routes routes = bench_routes_of(comm);
         screen.format->result(&outcome, &routes);
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "trainer/data/client_map.h"
 #include "trainer/data/files.h"
 #include "trainer/data/moments.h"
 #include "trainer/data/source.h"
@@ -16,6 +17,7 @@ struct loading {
     struct moments moments;
     void *sample;
     uint32_t *owners[DATA_SPLITS]; /* the rank of each sample */
+    struct client_map map;
 };
 
 static size_t sample_bytes(const struct dataset *data)
@@ -58,13 +60,20 @@ static int deal(struct loading *loading, enum data_split split, struct samples *
         .labels = loading->source.labels[split],
         .count = samples->total,
     };
+    if (deal.partition.kind == PARTITION_FILE) {
+        int result = client_map_read(&loading->map, deal.partition.path, deal.count, limit > 0,
+                                     loading->failure);
+        if (result < 0)
+            return result;
+        deal.clients = loading->map.owners;
+    }
     uint32_t *owners = loading->owners[split] = malloc(deal.count * sizeof *owners);
     if (!owners || !partition_deal(&deal, owners, &samples->shares))
         return FAIL_NO_MEMORY(loading->failure, "the partition");
 
     samples->checksum = (uint32_t)crc32_z(0, deal.labels, deal.count);
-    /* Its draws go through the C library's logarithm, which another host may round differently. */
-    if (deal.partition.kind == PARTITION_DIRICHLET)
+    /* Another host may have another file, or round the C library's logarithm differently. */
+    if (deal.partition.kind == PARTITION_DIRICHLET || deal.partition.kind == PARTITION_FILE)
         samples->checksum =
             (uint32_t)crc32_z(samples->checksum, (uint8_t *)owners, deal.count * sizeof *owners);
     return 0;
@@ -76,8 +85,9 @@ static int read_share(struct loading *loading, enum data_split split, struct sam
     const uint32_t *owners = loading->owners[split], rank = (uint32_t)loading->request->rank;
     size_t bytes = sample_bytes(loading->data), room = 1;
     for (size_t i = 0; i < samples->total; i++)
-        room += owners[i] == rank;
-    samples->values = malloc(room * bytes);
+        room += owners[i] == rank || owners[i] == PARTITION_EVERYONE;
+    bool keeps_values = !loading->request->labels_only;
+    samples->values = malloc(keeps_values ? room * bytes : 1);
     samples->labels = malloc(room);
     if (!samples->values || !samples->labels)
         return FAIL_NO_MEMORY(loading->failure,
@@ -90,9 +100,10 @@ static int read_share(struct loading *loading, enum data_split split, struct sam
         samples->checksum = (uint32_t)crc32_z(samples->checksum, loading->sample, bytes);
         if (split == DATA_TRAINING)
             moments_add(&loading->moments, loading->sample);
-        if (owners[i] != rank)
+        if (owners[i] != rank && owners[i] != PARTITION_EVERYONE)
             continue;
-        memcpy((uint8_t *)samples->values + samples->count * bytes, loading->sample, bytes);
+        if (keeps_values)
+            memcpy((uint8_t *)samples->values + samples->count * bytes, loading->sample, bytes);
         samples->labels[samples->count++] = source->labels[split][i];
     }
     return 0;
@@ -121,6 +132,10 @@ static int load(struct loading *loading)
     if (data->scales)
         moments_separate_scales(&loading->moments, data->scales);
     data->scale = data->scales ? 1 : moments_common_scale(&loading->moments);
+    if (loading->request->uncentred && !data->scales) {
+        memset(data->mean, 0, data->features * sizeof *data->mean);
+        data->scale = data->real ? 1 : 1.0f / UINT8_MAX;
+    }
     return 0;
 }
 
@@ -141,6 +156,7 @@ int dataset_load(struct dataset *data, const struct dataset_request *request,
     }
     moments_free(&loading.moments);
     free(loading.sample);
+    free(loading.map.owners);
     return result;
 }
 

@@ -18,6 +18,8 @@ struct dataset_request {
     int rank, ranks;
     struct partition partition; /* of the training samples */
     const char *label_column;   /* for CSV: a name, a number from 1, or NULL */
+    bool uncentred;             /* scale pixels to at most 1, and no more */
+    bool labels_only;           /* read all, but keep no sample's values */
 };
 
 struct samples {

@@ -1,5 +1,6 @@
 data_sources = files(
   'cifar_source.c',
+  'client_map.c',
   'csv/classes.c',
   'csv/columns.c',
   'csv/layout.c',

@@ -9,24 +9,35 @@
 #include "trainer/random.h"
 
 #define DIRICHLET "dirichlet:"
+#define FILE_PREFIX "file:"
 
 enum {
     LABELS = UINT8_MAX + 1,
 };
 
+/* Dirichlet's has its parameter too. A file's path is left out, as it may differ between hosts. */
+static const char *const names[] = {
+    [PARTITION_IID] = "iid",     [PARTITION_BY_LABEL] = "by-label",
+    [PARTITION_MIXED] = "mixed", [PARTITION_REPLICATED] = "replicated",
+    [PARTITION_FILE] = "file",
+};
+
 bool partition_parse(const char *text, struct partition *partition)
 {
-    *partition = (struct partition){PARTITION_IID, 0};
-    if (strcmp(text, "iid") == 0)
-        return true;
-    partition->kind = PARTITION_BY_LABEL;
-    if (strcmp(text, "by-label") == 0)
-        return true;
+    for (enum partition_kind kind = 0; kind < PARTITION_FILE; kind++) {
+        *partition = (struct partition){.kind = kind};
+        if (names[kind] && strcmp(text, names[kind]) == 0)
+            return true;
+    }
+    if (strncmp(text, FILE_PREFIX, strlen(FILE_PREFIX)) == 0) {
+        *partition = (struct partition){PARTITION_FILE, .path = text + strlen(FILE_PREFIX)};
+        return *partition->path != '\0';
+    }
     struct number number;
     if (strncmp(text, DIRICHLET, strlen(DIRICHLET)) != 0 ||
         !number_parse(text + strlen(DIRICHLET), &number) || number.mark == ',')
         return false;
-    *partition = (struct partition){PARTITION_DIRICHLET, number.value};
+    *partition = (struct partition){PARTITION_DIRICHLET, .concentration = number.value};
     return number.value >= 1e-3 && number.value <= 1e6;
 }
 
@@ -36,7 +47,7 @@ struct partition_name partition_name(struct partition partition)
     if (partition.kind == PARTITION_DIRICHLET)
         snprintf(name.text, sizeof name.text, DIRICHLET "%.15g", partition.concentration);
     else
-        snprintf(name.text, sizeof name.text, partition.kind == PARTITION_IID ? "iid" : "by-label");
+        snprintf(name.text, sizeof name.text, "%s", names[partition.kind]);
     return name;
 }
 
@@ -130,7 +141,36 @@ static void deal_evenly(const struct deal *deal, uint32_t *owners, struct random
 {
     for (size_t i = 0; i < deal->count; i++)
         owners[i] = (uint32_t)(i % deal->ranks);
-    random_shuffle(random, owners, deal->count);
+    if (!deal->partition.in_turn)
+        random_shuffle(random, owners, deal->count);
+}
+
+/*
+ * There are as many groups of ranks as labels, or one for each rank. The first half of them take
+ * the lower labels in turn, and the others take the higher ones by label.
+ */
+static void deal_mixed(const struct deal *deal, uint32_t *owners)
+{
+    size_t least = LABELS - 1, most = 0, turns[LABELS] = {0};
+    for (size_t i = 0; i < deal->count; i++) {
+        least = deal->labels[i] < least ? deal->labels[i] : least;
+        most = deal->labels[i] > most ? deal->labels[i] : most;
+    }
+    size_t labels = most - least + 1, groups = deal->ranks < labels ? deal->ranks : labels;
+    size_t upper = groups / 2, lower = groups - upper;
+    for (size_t i = 0; i < deal->count; i++) {
+        size_t label = deal->labels[i];
+        size_t group =
+            upper == 0 || 2 * label < least + most ? i % lower : lower + (label - least) % upper;
+        size_t members = (deal->ranks - group + groups - 1) / groups;
+        owners[i] = (uint32_t)(group + turns[group]++ % members * groups);
+    }
+}
+
+static void deal_as_listed(const struct deal *deal, uint32_t *owners)
+{
+    for (size_t i = 0; i < deal->count; i++)
+        owners[i] = (uint32_t)(deal->clients[i] % deal->ranks);
 }
 
 /* An empty rank gets the first sample whose own rank can spare it. */
@@ -148,9 +188,19 @@ static void fill_empty_shares(const struct deal *deal, uint32_t *owners, size_t 
 
 bool partition_deal(const struct deal *deal, uint32_t *owners, struct share_range *shares)
 {
+    if (deal->partition.kind == PARTITION_REPLICATED) {
+        for (size_t i = 0; i < deal->count; i++)
+            owners[i] = PARTITION_EVERYONE;
+        *shares = (struct share_range){deal->count, deal->count};
+        return true;
+    }
     struct random random = random_stream(deal->seed, RANDOM_PARTITION, 0);
     if (deal->partition.kind == PARTITION_IID)
         deal_evenly(deal, owners, &random);
+    else if (deal->partition.kind == PARTITION_MIXED)
+        deal_mixed(deal, owners);
+    else if (deal->partition.kind == PARTITION_FILE)
+        deal_as_listed(deal, owners);
     else if (!deal_each_label(deal, owners, &random))
         return false;
 

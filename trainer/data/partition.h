@@ -6,17 +6,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PARTITION_CHOICES "iid, by-label or dirichlet:A with A from 0.001 to 1000000"
+#define PARTITION_CHOICES                                                                          \
+    "iid, by-label, mixed, replicated, file:PATH or dirichlet:A with A from 0.001 to 1000000"
+/* As the owner of a sample. */
+#define PARTITION_EVERYONE UINT32_MAX
 
 enum partition_kind {
     PARTITION_IID,
     PARTITION_BY_LABEL,
     PARTITION_DIRICHLET,
+    PARTITION_MIXED,
+    PARTITION_REPLICATED,
+    PARTITION_FILE,
 };
 
 struct partition {
     enum partition_kind kind;
     double concentration; /* Dirichlet's */
+    const char *path;     /* of the file; it points into the text that was parsed */
+    bool in_turn;         /* iid gives sample i to rank i mod ranks */
 };
 
 /* False unless `text` is one of PARTITION_CHOICES. */
@@ -34,6 +42,8 @@ struct deal {
     size_t ranks;
     const uint8_t *labels;
     size_t count;
+    const uint32_t
+        *clients; /* of each sample, as the file says; they are counted round the ranks */
 };
 
 /* In samples. */

@@ -7,11 +7,19 @@ static const struct model_kind kinds[] = {
     {"softmax", .learning_rate = 0.02, .epochs = 10, dense_create},
     {"cnn", .hidden = {1, {128}}, .learning_rate = 0.1, .epochs = 6, cnn_create,
      .by_label_learning_rate = 0.01},
+    {"svm", .learning_rate = 0.01, .epochs = 10, svm_create, .uncentred = true},
 };
 
 const struct model_kind *model_kind_at(size_t index)
 {
     return index < sizeof kinds / sizeof kinds[0] ? &kinds[index] : NULL;
+}
+
+struct score model_loss(const struct model *model, const float *parameters, float *logits,
+                        const uint8_t *labels, size_t count, size_t classes)
+{
+    return model->loss ? model->loss(model, parameters, logits, labels, count)
+                       : loss_cross_entropy(logits, labels, count, classes);
 }
 
 void model_tensor_export(const struct model_tensor *tensor, const float *parameters, float *out)

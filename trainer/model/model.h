@@ -7,6 +7,7 @@
 
 #include "trainer/failure.h"
 #include "trainer/image.h"
+#include "trainer/model/loss.h"
 #include "trainer/random.h"
 
 enum {
@@ -49,6 +50,9 @@ struct model {
     void (*backward)(struct model *model, const float *parameters, const float *inputs,
                      size_t count, float *gradient);
     void (*destroy)(struct model *model);
+    /* In place of loss_cross_entropy(); may be NULL. */
+    struct score (*loss)(const struct model *model, const float *parameters, float *logits,
+                         const uint8_t *labels, size_t count);
 };
 
 struct model_kind {
@@ -59,10 +63,15 @@ struct model_kind {
     int (*create)(const struct model_shape *shape, struct model **model, struct failure *failure);
     /* The default under by-label, where the usual one would switch all units off; or 0. */
     double by_label_learning_rate;
+    bool uncentred; /* it takes pixels from 0 to 1 */
 };
 
 /* NULL past the last. */
 const struct model_kind *model_kind_at(size_t index);
+
+/* The model's own loss, or loss_cross_entropy(), of what forward() has returned. */
+struct score model_loss(const struct model *model, const float *parameters, float *logits,
+                        const uint8_t *labels, size_t count, size_t classes);
 
 /* Copy the tensor's `count` values out of the whole vector, in PyTorch's order: row by row. */
 void model_tensor_export(const struct model_tensor *tensor, const float *parameters, float *out);
@@ -83,5 +92,8 @@ void dense_input_slopes(const struct model *model, const float *parameters, size
 
 /* Two convolutions, then the hidden layers. */
 int cnn_create(const struct model_shape *shape, struct model **model, struct failure *failure);
+
+/* A squared-hinge support vector machine without a bias, for even against odd classes. */
+int svm_create(const struct model_shape *shape, struct model **model, struct failure *failure);
 
 #endif

@@ -41,6 +41,7 @@ struct plot {
     FILE *page;
     const struct chart *chart;
     const struct train_report *reports;
+    const char *period;
     size_t count, lines;
     struct axis x, y;
 };
@@ -133,16 +134,18 @@ static void write_line(const struct plot *plot, size_t line)
     for (size_t i = 0; i < plot->count && plot->count <= DOTS_MAX; i++) {
         double value = y(&plot->reports[i]);
         fprintf(plot->page,
-                "<circle cx='%.1f' cy='%.1f' r='3'><title>epoch %zu: %.4g</title></circle>\n",
-                pixel(&plot->x, x_of(plot, i)), pixel(&plot->y, value), i + 1, value);
+                "<circle cx='%.1f' cy='%.1f' r='3'><title>%s %zu: %.4g</title></circle>\n",
+                pixel(&plot->x, x_of(plot, i)), pixel(&plot->y, value), plot->period,
+                (size_t)plot->reports[i].epoch, value);
     }
     fputs("</g>\n", plot->page);
 }
 
 void chart_write(FILE *page, const struct chart *chart, const struct train_report *reports,
-                 size_t count)
+                 size_t count, const char *period)
 {
-    struct plot plot = {.page = page, .chart = chart, .reports = reports, .count = count};
+    struct plot plot = {
+        .page = page, .chart = chart, .reports = reports, .period = period, .count = count};
     while (plot.lines < CHART_LINES_MAX && chart->lines[plot.lines].y)
         plot.lines++;
     fit_axes(&plot);

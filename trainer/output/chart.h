@@ -28,8 +28,8 @@ struct chart {
 /* Needs the colours --text, --faint, --rule, --line0 and --line1. */
 extern const char chart_style[];
 
-/* There is at least one report, and every value is finite. */
+/* There is at least one report, and every value is finite. `period` is "epoch" or "round". */
 void chart_write(FILE *page, const struct chart *chart, const struct train_report *reports,
-                 size_t count);
+                 size_t count, const char *period);
 
 #endif

@@ -42,6 +42,8 @@ static int check_paths_differ(const struct train_settings *settings, struct fail
         {"--report", settings->report},
         {"--data", settings->data},
         {"--graph", graph_file(settings->exchange.graph)},
+        {"--partition", settings->partition.path},
+        {"--client-settings", settings->federated.client_settings},
     };
     for (size_t i = 0; i < OUTPUTS; i++)
         for (size_t j = i + 1; j < sizeof files / sizeof files[0]; j++)
@@ -64,25 +66,25 @@ static int try_path(const char *path, uint64_t bytes, struct failure *failure)
     return result;
 }
 
+int outputs_check_alone(const struct job *job)
+{
+    int result = check_paths_differ(job->settings, job->failure);
+    if (result == 0)
+        result = try_path(job->settings->save, safetensors_bytes(job), job->failure);
+    return result < 0 ? result : try_path(job->settings->report, report_bytes(job), job->failure);
+}
+
 int outputs_check(struct job *job)
 {
-    int result = 0;
-    if (gw_rank(job->comm) == 0) {
-        result = check_paths_differ(job->settings, job->failure);
-        if (result == 0)
-            result = try_path(job->settings->save, safetensors_bytes(job), job->failure);
-        if (result == 0)
-            result = try_path(job->settings->report, report_bytes(job), job->failure);
-    }
-    return job_agree(job, result);
+    return job_agree(job, gw_rank(job->comm) == 0 ? outputs_check_alone(job) : 0);
 }
 
 /* One file's failure does not cost the other. */
-static int write_both(const struct job *job, const float *mean)
+int outputs_write_alone(const struct job *job, const float *parameters)
 {
     const struct train_settings *settings = job->settings;
     int reported = settings->report ? report_write(job, settings->report) : 0;
-    int saved = settings->save ? safetensors_write(job, mean, settings->save) : 0;
+    int saved = settings->save ? safetensors_write(job, parameters, settings->save) : 0;
     return saved < 0 ? saved : reported;
 }
 
@@ -93,5 +95,5 @@ int outputs_write(struct job *job)
     int result = gw_allreduce(job->comm, sgd->parameters, mean, sgd->count, GW_F32, GW_MEAN);
     if (result < 0)
         return failure_from_library(job->failure, result);
-    return job_agree(job, gw_rank(job->comm) == 0 ? write_both(job, mean) : 0);
+    return job_agree(job, gw_rank(job->comm) == 0 ? outputs_write_alone(job, mean) : 0);
 }

@@ -10,6 +10,10 @@ int outputs_check(struct job *job);
 /* Collective. Overwrites the gradient. */
 int outputs_write(struct job *job);
 
+/* The same two for a server, which needs no other rank. */
+int outputs_check_alone(const struct job *job);
+int outputs_write_alone(const struct job *job, const float *parameters);
+
 /* A little more than safetensors_write() takes. */
 uint64_t safetensors_bytes(const struct job *job);
 int safetensors_write(const struct job *job, const float *parameters, const char *path);

@@ -77,14 +77,15 @@ static void write_head(FILE *page, const struct job *job)
     fputs("</h1>\n", page);
 }
 
-static void write_summary(FILE *page, const struct train_report *last)
+static void write_summary(FILE *page, const struct train_report *last, bool served)
 {
     fprintf(page,
             "<dl><div><dt>Test accuracy</dt><dd>%.2f%%</dd></div>\n"
             "<div><dt>Training time</dt><dd>%.1f s</dd></div>\n"
-            "<div><dt>Of that, communicating</dt><dd>%.0f%%</dd></div>\n"
+            "<div><dt>Of that, %s</dt><dd>%.0f%%</dd></div>\n"
             "<div><dt>Sent by all ranks</dt><dd>%s</dd></div></dl>\n",
-            100 * last->test_accuracy, last->seconds, 100 * last->communication_share,
+            100 * last->test_accuracy, last->seconds,
+            served ? "waiting for clients" : "communicating", 100 * last->communication_share,
             size_text(last->wire_bytes).text);
 }
 
@@ -107,6 +108,8 @@ static void write_charts(FILE *page, const struct job *job)
     struct size_unit unit = size_unit(job->outcome->last.wire_bytes);
     char bytes_label[48];
     snprintf(bytes_label, sizeof bytes_label, "Sent by all ranks (%s)", unit.name);
+    bool served = job->settings->algorithm->serve != NULL;
+    const char *loss = job->model->loss ? "Loss" : "Cross-entropy (nats)";
     const struct chart charts[] = {
         {"Accuracy against time", "Training time (s)", "Test accuracy (%)", seconds,
          .lines = {{.y = accuracy}}},
@@ -114,12 +117,19 @@ static void write_charts(FILE *page, const struct job *job)
          .x_unit = unit.bytes, .lines = {{.y = accuracy}}},
         {"Distance between ranks", "Epoch", "Euclidean distance", epoch, .whole_x = true,
          .logarithmic = true, .lines = {{.y = distance}}},
-        {"Loss", "Epoch", "Cross-entropy (nats)", epoch, .whole_x = true,
+        {"Loss", served ? "Round" : "Epoch", loss, epoch, .whole_x = true,
          .lines = {{"test", test_loss}, {"training", train_loss}}},
     };
     fputs("<div class='charts'>\n", page);
     for (size_t i = 0; i < sizeof charts / sizeof charts[0]; i++)
-        chart_write(page, &charts[i], job->history, job->epochs);
+        if (!served || charts[i].lines[0].y != distance)
+            chart_write(page, &charts[i], job->history, job->epochs, served ? "round" : "epoch");
+    if (served) {
+        fputs("</div>\n<p>Test figures are those of the server's model. The training loss is "
+              "what the round's clients reported.</p>\n",
+              page);
+        return;
+    }
     fputs(
         "</div>\n<p>Test figures are those of the mean of the ranks' models. The distance is that "
         "of a rank's parameters from this mean, as a root mean square over the ranks. Time and "
@@ -140,6 +150,21 @@ static void write_epochs(FILE *page, const struct job *job)
                 row->epoch, row->steps, row->train_loss, row->test_loss, 100 * row->test_accuracy,
                 row->distance, size_text(row->wire_bytes).text, 100 * row->communication_share,
                 row->seconds);
+    fputs("</table></div>\n", page);
+}
+
+static void write_rounds(FILE *page, const struct job *job)
+{
+    fputs("<h2>Rounds</h2>\n<div class='wide'><table id='epochs'>\n<tr><th>Round</th>"
+          "<th>Training loss</th><th>Test loss</th><th>Test accuracy</th><th>Sent</th>"
+          "<th>Seconds</th></tr>\n",
+          page);
+    for (const struct train_report *row = job->history; row < job->history + job->epochs; row++)
+        fprintf(page,
+                "<tr><td>%" PRIu64 "</td><td>%.4f</td><td>%.4f</td><td>%.2f%%</td><td>%s</td>"
+                "<td>%.2f</td></tr>\n",
+                row->epoch, row->train_loss, row->test_loss, 100 * row->test_accuracy,
+                size_text(row->wire_bytes).text, row->seconds);
     fputs("</table></div>\n", page);
 }
 
@@ -171,9 +196,13 @@ static bool compose(const struct job *job, char **text, size_t *length)
     if (!page)
         return false;
     write_head(page, job);
-    write_summary(page, &job->outcome->last);
+    bool served = job->settings->algorithm->serve != NULL;
+    write_summary(page, &job->outcome->last, served);
     write_charts(page, job);
-    write_epochs(page, job);
+    if (served)
+        write_rounds(page, job);
+    else
+        write_epochs(page, job);
     write_settings(page, job);
     fputs("</body></html>\n", page);
     bool whole = !ferror(page);

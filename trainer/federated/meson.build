@@ -1,0 +1,17 @@
+federated_sources = files(
+  'clients.c',
+  'dispatch.c',
+  'evaluate.c',
+  'event.c',
+  'executor.c',
+  'local.c',
+  'merge.c',
+  'overrides.c',
+  'roles.c',
+  'rounds.c',
+  'server.c',
+  'tau_client.c',
+  'tau_control.c',
+  'tau_server.c',
+  'worker.c',
+)
