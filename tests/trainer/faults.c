@@ -14,6 +14,7 @@
 #include <sys/types.h>
 #include <time.h>
 
+#include "trainer/data/dataset.h"
 #include "trainer/sgd.h"
 
 static bool fault_is(const char *rest)
@@ -72,5 +73,14 @@ void __wrap_sgd_update(const struct sgd *sgd)
     static unsigned calls;
     disk_is_full("step", ++calls);
     __real_sgd_update(sgd);
+}
+
+__typeof__(dataset_load) __real_dataset_load, __wrap_dataset_load;
+int __wrap_dataset_load(struct dataset *data, const struct dataset_request *request,
+                        struct failure *failure)
+{
+    if (!fault_is("trace"))
+        disk_is_full("load", 1);
+    return __real_dataset_load(data, request, failure);
 }
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses,cert-dcl*)

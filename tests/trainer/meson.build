@@ -1,10 +1,10 @@
-foreach name : ['cifar', 'cnn', 'csv', 'data', 'model', 'partition']
+foreach name : ['cifar', 'cnn', 'csv', 'data', 'federated', 'model', 'partition']
   test(
     'trainer-' + name,
     executable(
       'test_' + name,
       'test_' + name + '.c',
-      name in ['cifar', 'csv', 'data'] ? 'data_folder.c' : [],
+      name in ['cifar', 'csv', 'data', 'federated'] ? 'data_folder.c' : [],
       dependencies: [trainer_dep, cmocka_dep],
     ),
     suite: 'trainer',
@@ -38,7 +38,7 @@ test(
 
 # The command, with a way to kill it or to fail its disk at a chosen call.
 faulty_link_args = []
-foreach call : ['write', 'fsync', 'rename', 'unlink', 'posix_fallocate64', 'sgd_update']
+foreach call : ['write', 'fsync', 'rename', 'unlink', 'posix_fallocate64', 'sgd_update', 'dataset_load']
   faulty_link_args += '-Wl,--wrap=' + call
 endforeach
 faulty_command = executable(
@@ -49,7 +49,7 @@ faulty_command = executable(
   dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
 )
 
-foreach name : ['checkpoints', 'outputs', 'resume', 'survival']
+foreach name : ['checkpoints', 'executors', 'outputs', 'resume', 'survival']
   test(
     'trainer-' + name,
     find_program(name + '.sh'),
@@ -81,6 +81,35 @@ test(
   suite: ['trainer', 'slow'],
   timeout: 300,
 )
+
+test(
+  'trainer-adaptive-tau',
+  find_program('adaptive_tau.sh'),
+  args: gradwire_command,
+  suite: ['trainer', 'slow'],
+  timeout: 300,
+)
+federated_reference = executable(
+  'federated_reference',
+  'federated_reference.c',
+  dependencies: [dependency('zlib'), math_dep],
+)
+test(
+  'trainer-servers',
+  find_program('federated.sh'),
+  args: [gradwire_command, federated_reference],
+  suite: 'trainer',
+  timeout: 300,
+)
+foreach model, suite : {'softmax': 'slow', 'mlp': 'long'}
+  test(
+    'trainer-thousand-clients-' + model,
+    find_program('executors.sh'),
+    args: [faulty_command, model],
+    suite: ['trainer', suite],
+    timeout: 900,
+  )
+endforeach
 
 # name: [driver, ranks, further suites]
 same_bits_cases = {

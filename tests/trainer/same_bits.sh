@@ -11,7 +11,9 @@ fi 2>/dev/null
 
 # The 25,450 parameters span several shards and many datagrams.
 common=(-n "$ranks" --json --hidden 32 --batch 8 --train-samples 100 --test-samples 20 --epochs 2)
-variants=('--codec none' '--codec int8' '--algorithm allreduce')
+variants=('--codec none' '--codec int8' '--algorithm allreduce'
+    '--algorithm fedavg --clients 6 --rounds 2 --local-steps 2 --codec int8'
+    '--algorithm adaptive-tau --budget 8 --step-cost 1 --round-cost 1')
 
 runner=()
 # A module folder is named for the strict provider, which needs no guest.
@@ -39,10 +41,10 @@ runner=()
 results reference --driver shm
 
 hashes=$(jq -cs 'map(.parameter_hash)' "$scratch/reference")
-expect reference 'all(.driver == "shm") and (map(.parameter_hash) | unique | length == 3)'
+expect reference 'all(.driver == "shm") and (map(.parameter_hash) | unique | length == 5)'
 expect tested "all(.driver == \"$driver\") and map(.parameter_hash) == $hashes"
 
 if [[ $driver == shm ]]; then
     results reseeded --driver shm --seed 2
-    expect reseeded "map(.parameter_hash) - $hashes | length == 3"
+    expect reseeded "map(.parameter_hash) - $hashes | length == 5"
 fi

@@ -142,7 +142,7 @@ static int gather(struct rounds *self)
         if (repeats == REPEATS_MAX)
             return FAIL(server->job->failure, -ETIMEDOUT,
                         "round %" PRIu64 " has missed its quorum of %" PRIu64
-                        " %d times; raise --deadline (now %g s) or lower --quorum",
+                        " in %d tries; raise --deadline (now %g s) or lower --quorum",
                         server->round, quorum, REPEATS_MAX + 1, work.deadline);
         job_note(server->job,
                  "round %" PRIu64 " had %zu of %" PRIu64
