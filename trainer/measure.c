@@ -29,8 +29,8 @@ static struct score test_share(struct job *job, const float *parameters)
         for (size_t i = 0; i < count; i++)
             dataset_inputs(data, &data->test, first + i, job->inputs + i * data->features);
         float *logits = job->model->forward(job->model, parameters, job->inputs, count);
-        struct score score = model_loss(job->model, parameters, logits, data->test.labels + first,
-                                        count, data->classes);
+        struct score score = model_score(job->model, parameters, logits, data->test.labels + first,
+                                         count, data->classes);
         total.loss += score.loss;
         total.correct += score.correct;
     }

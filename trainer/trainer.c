@@ -31,7 +31,7 @@ static double compute_gradient(struct job *job)
     fill_batch(job);
     float *logits = model->forward(model, sgd->parameters, job->inputs, batch);
     struct score score =
-        model_loss(model, sgd->parameters, logits, job->labels, batch, job->data.classes);
+        model_score(model, sgd->parameters, logits, job->labels, batch, job->data.classes);
     model->backward(model, sgd->parameters, job->inputs, batch, sgd->gradient);
     job->tally.loss += score.loss;
     job->tally.samples += (double)batch;

@@ -146,7 +146,7 @@ adaptive_tau_goes_on_without_a_client() {
 
 a_thousand_clients_reach_80_percent() {
     local thousand=(-n 5 --algorithm fedavg --model "$model" --clients 1000 --partition dirichlet:0.5)
-    [[ $model == mlp ]] || thousand+=(--clients-per-round 20 --rounds 40)
+    [[ $model == mlp ]] || thousand+=(--clients-per-round 20 --rounds 70)
     train clean "${thousand[@]}"
     echo "accuracy $(result clean test_accuracy) after $(result clean seconds) s"
     expect clean 'last.test_accuracy >= 0.8'

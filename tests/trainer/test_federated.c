@@ -235,7 +235,7 @@ static void assert_mixed(size_t ranks, const uint32_t *expected)
     static const uint8_t labels[] = {1, 1, 2, 2, 1, 3, 4, 4, 3, 3};
     uint32_t owners[sizeof labels];
     struct deal deal = {
-        {PARTITION_MIXED}, .ranks = ranks, .labels = labels, .count = sizeof labels};
+        {.kind = PARTITION_MIXED}, .ranks = ranks, .labels = labels, .count = sizeof labels};
     assert_true(partition_deal(&deal, owners, &(struct share_range){0}));
     assert_memory_equal(owners, expected, sizeof owners);
 }

@@ -85,8 +85,8 @@ struct score worker_score(struct worker *worker, const float *parameters, struct
         size_t row = done % worker->rows;
         const float *inputs = worker->inputs + row * worker->data.features;
         float *logits = model->forward(model, parameters, inputs, count);
-        struct score score = model_loss(model, parameters, logits, worker->labels + row, count,
-                                        worker->data.classes);
+        struct score score = model_score(model, parameters, logits, worker->labels + row, count,
+                                         worker->data.classes);
         total.loss += score.loss;
         total.correct += score.correct;
         if (gradient)

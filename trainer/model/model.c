@@ -15,8 +15,8 @@ const struct model_kind *model_kind_at(size_t index)
     return index < sizeof kinds / sizeof kinds[0] ? &kinds[index] : NULL;
 }
 
-struct score model_loss(const struct model *model, const float *parameters, float *logits,
-                        const uint8_t *labels, size_t count, size_t classes)
+struct score model_score(const struct model *model, const float *parameters, float *logits,
+                         const uint8_t *labels, size_t count, size_t classes)
 {
     return model->loss ? model->loss(model, parameters, logits, labels, count)
                        : loss_cross_entropy(logits, labels, count, classes);

@@ -70,8 +70,8 @@ struct model_kind {
 const struct model_kind *model_kind_at(size_t index);
 
 /* The model's own loss, or loss_cross_entropy(), of what forward() has returned. */
-struct score model_loss(const struct model *model, const float *parameters, float *logits,
-                        const uint8_t *labels, size_t count, size_t classes);
+struct score model_score(const struct model *model, const float *parameters, float *logits,
+                         const uint8_t *labels, size_t count, size_t classes);
 
 /* Copy the tensor's `count` values out of the whole vector, in PyTorch's order: row by row. */
 void model_tensor_export(const struct model_tensor *tensor, const float *parameters, float *out);
