@@ -120,6 +120,8 @@ a_map_is_a_partition() {
     expect run 'first | .clients == 3 and .smallest_share == 66 and .largest_share == 67'
     train run -n 2 --model svm --samples 300 --epochs 3 --partition "file:$map"
     expect run 'first.smallest_share == 100 and first.largest_share == 200 and last.test_accuracy > 0.8'
+    train run -n 2 --model svm --samples 300 --epochs 3 --partition replicated
+    expect run 'first.smallest_share == 300 and last.test_accuracy > 0.8'
     refused 1 "has 300 rows after its header" train -n 2 "${small[@]}" --partition "file:$map"
     refused 1 "names only 3 clients" train -n 5 "${tau[@]}" --partition "file:$map"
 }
