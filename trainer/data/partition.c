@@ -1,5 +1,6 @@
 #include "trainer/data/partition.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -157,7 +158,8 @@ static void deal_mixed(const struct deal *deal, uint32_t *owners)
         most = deal->labels[i] > most ? deal->labels[i] : most;
     }
     size_t labels = most - least + 1, groups = deal->ranks < labels ? deal->ranks : labels;
-    size_t upper = groups / 2, lower = groups - upper;
+    assert(groups > 0);
+    size_t upper = groups / 2, lower = upper > 0 ? groups - upper : 1;
     for (size_t i = 0; i < deal->count; i++) {
         size_t label = deal->labels[i];
         size_t group =

@@ -6,7 +6,7 @@
 
 /*
  * Adding and taking away this rounds a term to a multiple of 2^-44. Sums of those are exact, and so
- * the same in any order, while no parameter's mean change reaches 512.
+ * the same in any order, while no parameter's change reaches 128.
  */
 #define ROUNDER 0x1.8p8
 

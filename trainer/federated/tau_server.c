@@ -200,7 +200,7 @@ static int gather(struct tau_server *self, double *began)
 static int note_tau(struct tau_server *self)
 {
     struct server *server = self->server;
-    if (server->round == self->tau_room) {
+    if (server->round >= self->tau_room) {
         uint32_t *taus = realloc(self->taus, (2 * self->tau_room + 1) * sizeof *taus);
         if (!taus)
             return FAIL_NO_MEMORY(server->job->failure, "so many rounds");
