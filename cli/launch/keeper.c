@@ -152,7 +152,7 @@ static void pass_deadline(struct job *job)
 {
     const char *plural = job->running == 1 ? "" : "s";
     if (job->phase == LINGERING) {
-        if (job->running > 0)
+        if (job->running > 0 && job->status != 0)
             report("ending the %d remaining rank%s", job->running, plural);
         ask_to_end(job, SIGTERM);
     } else {
