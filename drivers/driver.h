@@ -30,6 +30,7 @@ enum {
     GW_BUFFER_HEADROOM = 64, /* bytes before gw_buffer.data that a driver may use */
     GW_PLACED_MAX = 1 << 20, /* the longest payload that goes to a target */
     GW_REGIONS_MAX = 2048,
+    GW_LOANS_MAX = 1 << 15, /* on one link: the windows of 2,048 operations at once */
     GW_NOTE_MAX = 256,
     GW_NOTE_FDS_MAX = 2,
     GW_REASON_MAX = 400,

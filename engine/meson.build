@@ -38,6 +38,7 @@ engine_sources = files(
   'control/key.c',
   'control/links.c',
   'control/liveness.c',
+  'control/lobby.c',
   'control/locate.c',
   'control/notices.c',
   'control/rejoin.c',

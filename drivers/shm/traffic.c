@@ -234,6 +234,8 @@ static bool have_room_to_release(struct shm_link *link)
 {
     if (link->release_count + link->holds < link->release_capacity)
         return true;
+    if (link->release_capacity >= GW_LOANS_MAX)
+        return damaged(link);
     size_t capacity = link->release_capacity ? 2 * link->release_capacity : FIRST_LOANS;
     gw_count_allocation(link->queue->config->allocations);
     uint32_t *releases = realloc(link->releases, capacity * sizeof *releases);

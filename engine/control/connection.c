@@ -13,6 +13,11 @@
 /* How soon to try again when waiting cannot be arranged properly. */
 #define RETRY_INTERVAL (10 * GW_MILLISECOND)
 
+enum {
+    /* Records that wait for the socket: far more than a briefing has. */
+    OUTGOING_MAX = 1 << 16
+};
+
 struct fd_space {
     alignas(struct cmsghdr) uint8_t bytes[CMSG_SPACE(GW_NOTE_FDS_MAX * sizeof(int))];
 };
@@ -66,6 +71,13 @@ static ssize_t send_rest(const struct gw_connection *connection, struct gw_parce
     return sendmsg(connection->fd, &message, MSG_NOSIGNAL);
 }
 
+static void stop_sending(struct gw_connection *connection, int error)
+{
+    connection->send_error = error;
+    connection->outgoing_count = 0;
+    gw_parcels_free(&connection->outgoing);
+}
+
 static void flush(struct gw_connection *connection)
 {
     GW_LIST_EACH (at, &connection->outgoing) {
@@ -76,8 +88,7 @@ static void flush(struct gw_connection *connection)
             return;
         if (sent < 0) {
             /* What the other end sent before it closed can still be read, and says why. */
-            connection->send_error = -errno;
-            gw_parcels_free(&connection->outgoing);
+            stop_sending(connection, -errno);
             return;
         }
         gw_parcel_close_fds(parcel);
@@ -85,6 +96,7 @@ static void flush(struct gw_connection *connection)
         if (connection->outgoing_bytes < sizeof parcel->record)
             return;
         connection->outgoing_bytes = 0;
+        connection->outgoing_count--;
         gw_list_remove(at);
         gw_parcel_free(parcel);
     }
@@ -97,7 +109,12 @@ static void queue(struct gw_connection *connection, struct gw_parcel *parcel)
         shutdown(connection->fd, SHUT_RDWR);
     } else if (connection->send_error) {
         gw_parcel_free(parcel);
+    } else if (connection->outgoing_count == OUTGOING_MAX) {
+        gw_parcel_free(parcel);
+        stop_sending(connection, -ENOBUFS);
+        shutdown(connection->fd, SHUT_RD); /* so that its owner wakes */
     } else {
+        connection->outgoing_count++;
         gw_list_append(&connection->outgoing, &parcel->node);
         flush(connection);
     }
@@ -140,8 +157,20 @@ static bool has_met_itself(int fd, const union gw_address *address)
 {
     union gw_address own = {0};
     socklen_t length = sizeof own;
-    return address->any.sa_family != AF_UNIX && getsockname(fd, &own.any, &length) == 0 &&
+    return getsockname(fd, &own.any, &length) == 0 &&
            memcmp(&own, address, gw_address_length(address)) == 0;
+}
+
+/*
+ * Any user can take an abstract name, and pass the signed records on to the rank that it stands for
+ * on another host. The descriptors of our memory would stay with that user.
+ */
+static bool is_own_users(int fd)
+{
+    struct ucred listener;
+    socklen_t length = sizeof listener;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &length) == 0 &&
+           listener.uid == geteuid();
 }
 
 static int start_connecting(int fd, const union gw_address *address, const union gw_address *source)
@@ -153,6 +182,8 @@ static int start_connecting(int fd, const union gw_address *address, const union
     }
     if (connect(fd, &address->any, gw_address_length(address)) && errno != EINPROGRESS)
         return -errno;
+    if (address->any.sa_family == AF_UNIX)
+        return is_own_users(fd) ? 0 : -ECONNREFUSED;
     if (!has_met_itself(fd, address))
         return 0;
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
@@ -250,10 +281,12 @@ static int read_record(struct gw_connection *connection)
         struct iovec rest = {(uint8_t *)&parcel->record + connection->incoming_bytes,
                              sizeof parcel->record - connection->incoming_bytes};
         struct fd_space space;
+        /* Without room for them, a stranger's descriptors never enter this process. */
+        bool proven = connection->session.stage == GW_PROVEN;
         struct msghdr message = {.msg_iov = &rest,
                                  .msg_iovlen = 1,
                                  .msg_control = &space,
-                                 .msg_controllen = sizeof space};
+                                 .msg_controllen = proven ? sizeof space : 0};
         ssize_t bytes = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
         if (bytes < 0)
             return errno == EAGAIN || errno == EINTR ? 0 : -errno;
@@ -269,6 +302,8 @@ static int read_record(struct gw_connection *connection)
 
 int gw_connection_receive(struct gw_connection *connection)
 {
+    if (connection->send_error == -ENOBUFS)
+        return -ENOBUFS;
     int result;
     while ((result = read_record(connection)) > 0) {
         switch (gw_session_check(&connection->session, &connection->incoming.record)) {

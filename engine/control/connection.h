@@ -15,7 +15,8 @@ struct gw_parcel {
     struct gw_record record;
     int fds[GW_NOTE_FDS_MAX];
     size_t fd_count;
-    bool fds_lost; /* this process could not take them all */
+    bool fds_lost;  /* this process could not take them all */
+    uint64_t since; /* of a notice that is kept */
 };
 
 /* NULL when memory has run out. */
@@ -38,11 +39,15 @@ struct gw_connection {
     struct gw_parcel incoming;
     size_t incoming_bytes;
     struct gw_list outgoing;
+    size_t outgoing_count;
     size_t outgoing_bytes; /* of the first */
     int send_error;
 };
 
-/* These return 0 or -errno, and append the connection to `list`. `source` may be NULL. */
+/*
+ * These return 0 or -errno, and append the connection to `list`. `source` may be NULL. A local
+ * socket of another user counts as refusing.
+ */
 int gw_connection_dial(struct gw_list *list, const union gw_address *address,
                        const union gw_address *source, const struct gw_key *key,
                        struct gw_record hello, struct gw_connection **connection);
@@ -59,7 +64,8 @@ static inline struct gw_connection *gw_connection_at(struct gw_list *node)
 /*
  * 1 with a genuine record in connection->incoming until the next call, or 0 if none is complete.
  * Otherwise the connection is finished: -ECONNRESET if it was closed, -EACCES for the wrong key,
- * -EPROTONOSUPPORT for another version, -EPROTO for garbage, or the socket's own error.
+ * -EPROTONOSUPPORT for another version, -EPROTO for garbage, -ENOBUFS if the other end leaves too
+ * much unread, or the socket's own error.
  */
 int gw_connection_receive(struct gw_connection *connection);
 

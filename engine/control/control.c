@@ -11,8 +11,7 @@
 #include "engine/core/config.h"
 
 enum {
-    RECORDS_PER_TURN = 256,
-    ACCEPTS_PER_TURN = 64,
+    RECORDS_PER_TURN = 256
 };
 
 #define ACCEPT_PAUSE (100 * GW_MILLISECOND)
@@ -92,7 +91,7 @@ static void open_parcel(struct gw_control *control, struct gw_parcel *parcel)
     gw_parcel_free(parcel);
 }
 
-static void read_mail(struct gw_control *control)
+void gw_control_read_mail(struct gw_control *control)
 {
     for (;;) {
         pthread_mutex_lock(&control->lock);
@@ -123,6 +122,7 @@ static void take_from_member(struct gw_control *control, struct gw_connection *c
                          "died: %s; see that rank's own output",
                          result == -ECONNRESET ? "it was killed, or exited without gw_close"
                          : result == -EPROTO   ? "its control connection carried garbage"
+                         : result == -ENOBUFS  ? "it did not read its control connection"
                                                : strerror(-result));
     else if (record->kind == GW_RECORD_BYE)
         gw_member_lose(control, connection->rank, GW_MEMBER_LEFT, "has closed its communicator");
@@ -134,7 +134,7 @@ static void take_from_member(struct gw_control *control, struct gw_connection *c
         gw_agreement_receive(control, connection->rank, record);
 }
 
-static void serve(struct gw_control *control, struct gw_connection *connection)
+void gw_control_serve(struct gw_control *control, struct gw_connection *connection)
 {
     for (unsigned i = 0; i < RECORDS_PER_TURN && !connection->ending; i++) {
         int result = gw_connection_receive(connection);
@@ -150,15 +150,26 @@ static void serve(struct gw_control *control, struct gw_connection *connection)
 static void accept_from(struct gw_control *control, enum gw_listener listener)
 {
     const struct gw_key *key = listener >= GW_DOOR_TCP ? &control->door_key : &control->meeting.key;
-    int error = 0;
-    for (unsigned i = 0; !error && i < ACCEPTS_PER_TURN; i++)
-        error = gw_connection_accept(&control->connections, control->listeners[listener], key, 0);
-    if (error != -EMFILE && error != -ENFILE && error != -ENOMEM)
+    int error = gw_lobby_admit(&control->lobby, control->listeners[listener], key, 0);
+    if (!error)
         return;
     gw_fail_system(-error, "accept a connection");
-    if (!control->listen_again)
+    if (!control->warned_of_files)
         gw_log(GW_LOG_WARN, "rank %d %s", control->comm->rank, gw_last_error());
-    control->listen_again = gw_now() + ACCEPT_PAUSE;
+    control->warned_of_files = true;
+    control->lobby.full_until = gw_now() + ACCEPT_PAUSE;
+}
+
+/* They take turns, so that a crowd at one does not keep the lobby from the others. */
+static void serve_listeners(struct gw_control *control, const struct gw_watch *watch)
+{
+    for (unsigned i = 0, first = control->first_listener; i < GW_LISTENERS; i++) {
+        unsigned listener = (first + i) % GW_LISTENERS;
+        if (!gw_watch_extra_is_ready(watch, listener) || gw_now() < control->lobby.full_until)
+            continue;
+        accept_from(control, listener);
+        control->first_listener = listener + 1;
+    }
 }
 
 /* This process was stopped or starved, so the silence was its own. */
@@ -189,22 +200,20 @@ static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t la
 
     int extras[GW_LISTENERS + 1] = {[GW_LISTENERS] = control->bell};
     for (size_t i = 0; i < GW_LISTENERS; i++)
-        extras[i] = now < control->listen_again ? -1 : control->listeners[i];
-    if (now < control->listen_again)
-        control->due = gw_min(control->due, control->listen_again);
+        extras[i] = now < control->lobby.full_until ? -1 : control->listeners[i];
+    if (now < control->lobby.full_until)
+        control->due = gw_min(control->due, control->lobby.full_until);
     control->due = gw_max(control->due, now);
     gw_watch_wait(watch, &control->connections, extras, GW_LISTENERS + 1, control->due);
 
     size_t nth = 0;
     GW_LIST_EACH (at, &control->connections)
         if (gw_watch_is_ready(watch, nth++))
-            serve(control, gw_connection_at(at));
-    for (size_t i = 0; i < GW_LISTENERS; i++)
-        if (extras[i] >= 0 && gw_watch_extra_is_ready(watch, i))
-            accept_from(control, i);
+            gw_control_serve(control, gw_connection_at(at));
+    serve_listeners(control, watch);
     if (gw_watch_extra_is_ready(watch, GW_LISTENERS))
         gw_bell_silence(control->bell);
-    read_mail(control);
+    gw_control_read_mail(control);
 }
 
 static bool has_neighbours(const struct gw_control *control, int direction)
@@ -242,7 +251,7 @@ static void close_listeners(struct gw_control *control)
 static void say_goodbye(struct gw_control *control, struct gw_watch *watch)
 {
     uint64_t deadline = gw_now() + gw_min(FAREWELL_PATIENCE, control->comm->peer_timeout);
-    read_mail(control);
+    gw_control_read_mail(control);
     /* What only we know must not leave with us. */
     while (control->has_bad_news && !has_neighbours(control, +1) && gw_now() < deadline)
         turn(control, watch, gw_min(deadline, gw_now() + 10 * GW_MILLISECOND));
@@ -321,6 +330,7 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
         control->listeners[i] = -1;
     pthread_mutex_init(&control->lock, NULL);
     gw_list_init(&control->connections);
+    control->lobby = (struct gw_lobby){.connections = &control->connections, .ranks = comm->size};
     gw_list_init(&control->pending);
     gw_list_init(&control->notices);
     gw_list_init(&control->briefing);

@@ -6,11 +6,13 @@
 #include "engine/control/connection.h"
 #include "engine/control/interface.h"
 #include "engine/control/key.h"
+#include "engine/control/lobby.h"
 #include "engine/control/rendezvous.h"
 
 enum {
     CARDS_PER_RECORD = GW_RECORD_PAYLOAD_MAX / sizeof(struct gw_card),
     MISSING_NAMED_MAX = 8,
+    MISFITS_LOGGED_MAX = 8,
 };
 
 #define FAREWELL_PATIENCE GW_SECOND
@@ -21,7 +23,7 @@ struct host {
     struct gw_list connections;
     bool *present;
     int missing;
-    unsigned wrong_keys;
+    uint64_t wrong_keys, misfits;
     int vanished; /* a guest whose connection has ended, or 0 */
     uint64_t grace;
 };
@@ -75,7 +77,8 @@ static bool admit(struct host *host, struct gw_connection *connection,
     } else {
         return false;
     }
-    gw_log(GW_LOG_WARN, "%s", text);
+    if (host->misfits++ < MISFITS_LOGGED_MAX)
+        gw_log(GW_LOG_WARN, "%s", text);
     reject(connection, -EINVAL, text);
     return false;
 }
@@ -130,19 +133,23 @@ static int collect(struct host *host)
 {
     struct gw_meeting *meeting = host->meeting;
     struct gw_watch watch = {0};
+    struct gw_lobby lobby = {.connections = &host->connections, .ranks = meeting->comm->size};
     int error = 0;
     while (!error && host->missing > 0 && gw_now() < meeting->deadline) {
-        gw_watch_wait(&watch, &host->connections, &host->listener, 1,
-                      gw_min(meeting->deadline, host->vanished ? host->grace : GW_NEVER));
+        bool full = gw_now() < lobby.full_until;
+        uint64_t due = gw_min(meeting->deadline, host->vanished ? host->grace : GW_NEVER);
+        gw_watch_wait(&watch, &host->connections, &(int){full ? -1 : host->listener}, 1,
+                      full ? gw_min(due, lobby.full_until) : due);
         serve_all(host, &watch);
         if (host->vanished && gw_now() >= host->grace)
             error = gw_fail(-ECONNRESET,
                             "rank %d died while the ranks were meeting; see its own output",
                             host->vanished);
-        int accepted = gw_connection_accept(&host->connections, host->listener, &meeting->key,
-                                            meeting->place.sign);
-        if (accepted == -EMFILE || accepted == -ENFILE || accepted == -ENOMEM)
-            error = gw_fail_system(-accepted, "hold a connection to every rank at rank 0");
+        if (error || host->missing == 0)
+            break;
+        int lack = gw_lobby_admit(&lobby, host->listener, &meeting->key, meeting->place.sign);
+        if (lack)
+            error = gw_fail_system(-lack, "hold a connection to every rank at rank 0");
     }
     free(watch.fds);
     if (error || host->missing == 0)

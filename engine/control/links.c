@@ -163,8 +163,8 @@ static unsigned drivers_on_offer(struct gw_control *control, const struct gw_con
         return 1U << GW_DRIVER_SHM;
     if (comm->drivers == 1U << GW_DRIVER_SHM && theirs == comm->drivers)
         gw_explain(why, 0,
-                   "shm needs both ranks on one host; unset GW_DRIVER, or add a driver for the "
-                   "network, as in shm,tcp");
+                   "shm needs both ranks on one host, and of one user; unset GW_DRIVER, or add a "
+                   "driver for the network, as in shm,tcp");
     if (!gw_drivers_have(drivers, GW_DRIVER_VERBS) || can_use_verbs(control))
         return drivers;
     gw_explain(why, 0, "rank %d asks for verbs, and rank %d cannot use it: %.320s",

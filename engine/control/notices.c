@@ -68,12 +68,8 @@ void gw_notices_send(struct gw_control *control, int rank, struct gw_connection 
         gw_connection_send(connection, GW_CONTAINER(at, struct gw_parcel, node)->record);
 }
 
-void gw_notice_spread(struct gw_control *control, const struct gw_record *record, bool to_all)
+static void pass_on(struct gw_control *control, const struct gw_record *record, bool to_all)
 {
-    control->has_bad_news |= record->kind != GW_RECORD_ABORT || record->value != ESHUTDOWN;
-    struct gw_parcel *kept = gw_parcel_make(-1, *record);
-    if (kept)
-        gw_list_append(&control->notices, &kept->node);
     GW_LIST_EACH (at, &control->connections) {
         struct gw_connection *connection = gw_connection_at(at);
         if (!gw_is_members(control, connection))
@@ -84,6 +80,36 @@ void gw_notice_spread(struct gw_control *control, const struct gw_record *record
         if (to_all || accused || control->members[connection->rank].has_notices)
             gw_connection_send(connection, *record);
     }
+}
+
+void gw_notice_spread(struct gw_control *control, const struct gw_record *record, bool to_all)
+{
+    control->has_bad_news |= record->kind != GW_RECORD_ABORT || record->value != ESHUTDOWN;
+    struct gw_parcel *kept = gw_parcel_make(-1, *record);
+    if (kept) {
+        kept->since = gw_now();
+        gw_list_append(&control->notices, &kept->node);
+    }
+    pass_on(control, record, to_all);
+}
+
+/* One that may still be on its way round must stay, or it would come back as news for ever. */
+static bool make_room_for_abort(struct gw_control *control)
+{
+    struct gw_parcel *oldest = NULL;
+    size_t count = 0;
+    GW_LIST_EACH (at, &control->notices) {
+        struct gw_parcel *notice = GW_CONTAINER(at, struct gw_parcel, node);
+        if (notice->record.kind == GW_RECORD_ABORT && count++ == 0)
+            oldest = notice;
+    }
+    if (count < GW_ABORTS_KEPT)
+        return true;
+    if (gw_now() < oldest->since + control->comm->peer_timeout)
+        return false;
+    gw_list_remove(&oldest->node);
+    gw_parcel_free(oldest);
+    return true;
 }
 
 /* So that the notices do not grow with every restart. */
@@ -110,6 +136,17 @@ static bool is_earliest_abort(const struct gw_control *control, const struct gw_
             return false;
     }
     return true;
+}
+
+static void take_abort(struct gw_control *control, const struct gw_record *record, bool ours)
+{
+    if (!is_earliest_abort(control, record))
+        return;
+    if (make_room_for_abort(control))
+        gw_notice_spread(control, record, ours);
+    else if (ours)
+        pass_on(control, record, true);
+    gw_lanes_abort(control, record);
 }
 
 /* The others have gone on without us, so we must not accuse them of anything. */
@@ -160,7 +197,7 @@ static void take_return(struct gw_control *control, const struct gw_record *reco
     int rank = (int)record->subject;
     struct gw_member *member = &control->members[rank];
     struct gw_card card;
-    if (record->bytes != sizeof card || record->value > INT32_MAX ||
+    if (record->bytes != sizeof card || record->value > GW_INCARNATION_MAX ||
         record->value < member->incarnation)
         return;
     memcpy(&card, record->payload, sizeof card);
@@ -192,10 +229,7 @@ static void take_return(struct gw_control *control, const struct gw_record *reco
 void gw_notice_take(struct gw_control *control, const struct gw_record *record, bool ours)
 {
     if (record->kind == GW_RECORD_ABORT) {
-        if (is_earliest_abort(control, record)) {
-            gw_notice_spread(control, record, ours);
-            gw_lanes_abort(control, record);
-        }
+        take_abort(control, record, ours);
     } else if (record->subject < (uint32_t)control->comm->size && !control->evicted) {
         if (record->kind == GW_RECORD_DEAD)
             take_death(control, record, ours);

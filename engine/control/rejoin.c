@@ -26,7 +26,7 @@ struct search {
     /* From the door that is being tried. */
     int survivor;
     uint32_t incarnation;
-    size_t cards_known;
+    size_t cards_known, notices;
 };
 
 static int malformed(void)
@@ -40,8 +40,11 @@ static int take_briefing(struct search *search, const struct gw_record *record)
     struct gw_control *control = search->control;
     struct gw_briefing briefing;
     if (record->bytes != sizeof briefing || record->subject >= (uint32_t)control->comm->size ||
-        record->value == 0 || record->value > INT32_MAX)
+        record->value == 0)
         return malformed();
+    if (record->value > GW_INCARNATION_MAX)
+        return gw_fail(-EOVERFLOW, "rank %d has rejoined %d times already; restart the whole job",
+                       control->comm->rank, GW_INCARNATION_MAX);
     memcpy(&briefing, record->payload, sizeof briefing);
     control->digest = briefing.digest;
     control->meeting.place.address = gw_card_address(&briefing.place);
@@ -67,6 +70,8 @@ static int take_record(struct search *search, const struct gw_record *record)
         return malformed();
     if (!gw_is_notice(record))
         return record->kind == GW_RECORD_WELCOME ? 0 : malformed();
+    if (++search->notices > GW_NOTICES_PER_RANK * ranks + GW_ABORTS_KEPT)
+        return malformed();
     struct gw_parcel *notice = gw_parcel_make(-1, *record);
     if (!notice)
         return gw_fail_system(ENOMEM, "rejoin the job");
@@ -117,7 +122,7 @@ static int knock(struct search *search, const union gw_address *door)
     gw_list_init(&connections);
     gw_parcels_free(&control->briefing);
     search->incarnation = 0;
-    search->cards_known = 0;
+    search->cards_known = search->notices = 0;
     struct gw_record hello =
         gw_record_make(GW_RECORD_HELLO, (uint32_t)control->comm->rank, GW_ANYBODY, NULL, 0);
     int result =

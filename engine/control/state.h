@@ -6,6 +6,7 @@
 
 #include "engine/control/connection.h"
 #include "engine/control/control.h"
+#include "engine/control/lobby.h"
 #include "engine/control/rendezvous.h"
 #include "engine/core/peer.h"
 #include "engine/core/roll.h"
@@ -67,7 +68,9 @@ struct gw_control {
     struct gw_key digest;    /* of the cards with which they did */
     struct gw_list briefing; /* parcels: the notices from before this rank rejoined */
     int listeners[GW_LISTENERS];
-    uint64_t listen_again;
+    unsigned first_listener; /* to be served */
+    struct gw_lobby lobby;
+    bool warned_of_files;
 
     struct gw_member *members; /* by rank */
     struct gw_list connections, pending;
@@ -106,6 +109,13 @@ static inline bool gw_is_members(const struct gw_control *control,
     return connection->rank >= 0 && control->members[connection->rank].connection == connection;
 }
 
+/* ---- control.c ---- */
+
+/* Take a burst of records from a connection. */
+void gw_control_serve(struct gw_control *control, struct gw_connection *connection);
+/* Do what the lanes have asked for. */
+void gw_control_read_mail(struct gw_control *control);
+
 /* ---- dial.c: one connection for each pair of ranks that needs one ---- */
 
 void gw_dial_want(struct gw_control *control, int rank);
@@ -115,6 +125,13 @@ uint64_t gw_dial_tend(struct gw_control *control, uint64_t now);
 void gw_dial_receive(struct gw_control *control, struct gw_connection *connection, int result);
 
 /* ---- notices.c: deaths, returns and failed collectives, and spreading the news ---- */
+
+/* What bounds the notices, and the lanes' records of earlier lives, whatever a peer sends. */
+enum {
+    GW_ABORTS_KEPT = 1024,
+    GW_INCARNATION_MAX = 9999,
+    GW_NOTICES_PER_RANK = 3, /* its return, its death, and that it has exited */
+};
 
 /* `reason` completes "rank N ...". */
 void gw_member_lose(struct gw_control *control, int rank, enum gw_standing standing,

@@ -29,8 +29,9 @@ struct visit {
     struct door *entered; /* where our HELLO went */
     size_t cards_known;
     uint64_t next_look_up;
-    uint64_t grace; /* GW_NEVER, unless rank 0 has hung up on us */
-    int trouble;    /* why the last attempt at the first door failed */
+    uint64_t grace;    /* GW_NEVER, unless rank 0 has hung up on us */
+    struct door *left; /* where it did */
+    int trouble;       /* why the last attempt at the first door failed */
     bool met_stranger;
 };
 
@@ -130,8 +131,10 @@ static int listen_at(struct visit *visit, struct door *door)
             return GO_ON;
         if (result < 0) {
             int verdict = judge_failure(visit, result);
-            if (result == -ECONNRESET && door == visit->entered)
+            if (result == -ECONNRESET && door == visit->entered) {
                 visit->grace = gw_meeting_grace(visit->meeting);
+                visit->left = door;
+            }
             hang_up(visit, door, result);
             return verdict == TRY_AGAIN ? GO_ON : verdict;
         }
@@ -172,6 +175,12 @@ static uint64_t knock_where_due(struct visit *visit)
     return next;
 }
 
+/* A crowded rank 0 hangs up too, but it still listens, and we may have to queue there again. */
+static uint64_t dead_from(const struct visit *visit)
+{
+    return visit->left && visit->left->connection ? GW_NEVER : visit->grace;
+}
+
 static int await_table(struct visit *visit, uint64_t deadline, bool may_knock)
 {
     struct gw_watch watch = {0};
@@ -179,11 +188,11 @@ static int await_table(struct visit *visit, uint64_t deadline, bool may_knock)
     do {
         uint64_t next = may_knock && !visit->entered ? knock_where_due(visit) : GW_NEVER;
         gw_watch_wait(&watch, &visit->connections, NULL, 0,
-                      gw_min(gw_min(next, visit->grace), deadline));
+                      gw_min(gw_min(next, dead_from(visit)), deadline));
         for (size_t i = 0; result == GO_ON && i < visit->door_count; i++)
             if (visit->doors[i].connection)
                 result = listen_at(visit, &visit->doors[i]);
-        if (result == GO_ON && gw_now() >= visit->grace)
+        if (result == GO_ON && gw_now() >= dead_from(visit))
             result = gw_fail(-ECONNRESET,
                              "rank 0 died while the ranks were meeting; see its own output");
     } while (result == GO_ON && gw_now() < deadline && (may_knock || visit->entered));

@@ -12,7 +12,9 @@
 
 enum {
     /* Polls that collect what a peer sent before it went; other traffic could go on for ever. */
-    LAST_POLLS_MAX = 256
+    LAST_POLLS_MAX = 256,
+    /* Flow control stays below this, even when a million announced messages are withdrawn. */
+    POST_BYTES_MAX = 256 << 20,
 };
 
 /* A frame that waits for its link. A copied payload follows in the same block. */
@@ -88,8 +90,9 @@ void gw_peer_want(struct gw_peer *peer)
 
 /* ---- Sending ---- */
 
-static void end_loan(struct gw_loan *loan, bool trusted)
+static void end_loan(struct gw_peer *peer, struct gw_loan *loan, bool trusted)
 {
+    peer->loans--;
     loan->count--;
     loan->returned(loan, trusted);
 }
@@ -120,7 +123,7 @@ static void enqueue(struct gw_peer *peer, const struct gw_tx *frame)
     if (!post) {
         gw_peer_out_of_memory(peer);
         if (frame->loan)
-            end_loan(frame->loan, true);
+            end_loan(peer, frame->loan, true);
         return;
     }
     memcpy(&post->header, frame->header, sizeof post->header);
@@ -129,9 +132,18 @@ static void enqueue(struct gw_peer *peer, const struct gw_tx *frame)
     if (copied_bytes(frame) > 0)
         post->frame.payload = memcpy(gw_block_payload(post), frame->payload, frame->bytes);
     gw_list_append(&peer->posts, &post->node);
+    peer->post_bytes += GW_BLOCK_HEAD + copied_bytes(frame);
+    if (peer->post_bytes > POST_BYTES_MAX)
+        gw_peer_reject(peer, "requests without reading the answers");
     if (gw_list_empty(&peer->in_backlogged))
         gw_list_append(&peer->lane->backlogged, &peer->in_backlogged);
     gw_peer_want(peer);
+}
+
+static void free_post(struct gw_peer *peer, struct post *post)
+{
+    peer->post_bytes -= GW_BLOCK_HEAD + copied_bytes(&post->frame);
+    gw_block_give(&peer->lane->cache, post, copied_bytes(&post->frame));
 }
 
 static struct gw_tx frame_of(const struct gw_header *header, const void *payload, size_t bytes,
@@ -146,8 +158,14 @@ static struct gw_tx frame_of(const struct gw_header *header, const void *payload
 
 static void submit(struct gw_peer *peer, struct gw_tx frame)
 {
-    if (frame.loan)
+    if (frame.loan) {
         ((struct gw_loan *)frame.loan)->count++;
+        if (++peer->loans > GW_LOANS_MAX)
+            gw_peer_break(peer,
+                          "rank %d keeps over %d frames that it was lent; have fewer operations "
+                          "under way at once",
+                          peer->rank, GW_LOANS_MAX);
+    }
     if (peer->lane->in_driver || !gw_list_empty(&peer->posts) || !offer(peer, &frame))
         enqueue(peer, &frame);
 }
@@ -212,7 +230,7 @@ static bool send_posts(struct gw_peer *peer)
         if (!offer(peer, &post->frame))
             return worked;
         gw_list_pop(&peer->posts);
-        gw_block_give(&peer->lane->cache, post, copied_bytes(&post->frame));
+        free_post(peer, post);
         worked = true;
     }
     gw_list_remove(&peer->in_backlogged);
@@ -224,8 +242,8 @@ static void drop_posts(struct gw_peer *peer)
     for (struct gw_list *node; (node = gw_list_pop(&peer->posts));) {
         struct post *post = GW_CONTAINER(node, struct post, node);
         if (post->frame.loan)
-            end_loan(post->frame.loan, true);
-        gw_block_give(&peer->lane->cache, post, copied_bytes(&post->frame));
+            end_loan(peer, post->frame.loan, true);
+        free_post(peer, post);
     }
     gw_list_remove(&peer->in_backlogged);
 }
@@ -278,8 +296,8 @@ static bool deliver(void *context, const struct gw_rx *frame)
 
 static void returned(void *context, void *loan)
 {
-    const struct gw_peer *peer = context;
-    end_loan(loan, peer->presence != GW_DEAD);
+    struct gw_peer *peer = context;
+    end_loan(peer, loan, peer->presence != GW_DEAD);
 }
 
 static void broken(void *peer, const char *reason)

@@ -27,6 +27,8 @@ struct gw_peer {
     bool wanted; /* the control thread has been asked for a link */
 
     struct gw_list posts; /* frames that the link has not taken yet */
+    size_t post_bytes;    /* what they take, without lent payloads */
+    unsigned loans;       /* frames with one, here or in the driver */
     uint64_t sent, accepted;
     bool busy;       /* see reserve.h */
     unsigned frames; /* until then */

@@ -94,7 +94,7 @@ static int map_region(struct gw_region *region, size_t bytes, unsigned flags, in
     void *base = MAP_FAILED;
     /* Sealed, so that nobody can make a reader fault by cutting the file short. */
     if (ftruncate(fd, (off_t)bytes) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
         base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (base == MAP_FAILED) {
         gw_close_fd(fd);
@@ -107,6 +107,9 @@ static int map_region(struct gw_region *region, size_t bytes, unsigned flags, in
         gw_close_fd(fd);
         return ENOMEM;
     }
+    /* From Linux 5.1, a peer that is handed the descriptor can then only read. */
+    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+    fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL);
     *region = (struct gw_region){.base = base, .bytes = bytes, .fd = fd};
     return 0;
 }

@@ -41,5 +41,6 @@ extern const struct test_case pressure_cases[];
 extern const struct test_case request_cases[];
 extern const struct test_case scatter_cases[];
 extern const struct test_case shrink_cases[];
+extern const struct test_case stranger_cases[];
 
 #endif

@@ -31,6 +31,7 @@ conformance = executable(
     'requests.c',
     'scatter.c',
     'shrink.c',
+    'strangers.c',
   ),
   c_args: [
     '-DGRADWIRE_COMMAND="@0@"'.format(meson.project_build_root() / 'gradwire'),
@@ -103,6 +104,10 @@ conformance_runs = {
 }
 foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : [])
   conformance_runs += {
+    'strangers-' + driver: {
+      'args': ['--driver=' + driver, 'strangers_*'],
+      'suites': driver == 'dpdk' ? ['slow'] : [],
+    },
     'members-' + driver: {'args': ['--driver=' + driver, all_of_members], 'suites': ['long']},
   }
   foreach count : [2, 4]
@@ -142,6 +147,7 @@ if 'verbs' in driver_modules
       'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace, no_arithmetic],
       'env': [strict_verbs_env],
     },
+    'strangers-verbs-strict': {'args': ['--driver=verbs', 'strangers_*'], 'env': [strict_verbs_env]},
     'members-verbs-strict': {
       'args': ['--driver=verbs', all_of_members],
       'env': [strict_verbs_env],

@@ -1,5 +1,4 @@
 engine_tests = {
-  'frames': [],
   'hostlist': [],
   'key': [],
   'pool': [],
@@ -14,6 +13,20 @@ foreach name, arguments : engine_tests
     args: arguments,
     suite: 'engine',
     timeout: 120,
+  )
+endforeach
+
+# The floods have millions of frames, which is too many for TSan.
+foreach name : ['frames', 'strangers'] + (get_option('b_sanitize') == 'thread' ? [] : ['floods'])
+  test(
+    'engine-' + name,
+    executable(
+      'test_' + name,
+      ['test_@0@.c'.format(name), 'caller.c', 'pair.c'],
+      dependencies: [gradwire_internal_dep, cmocka_dep],
+    ),
+    suite: name == 'floods' ? ['engine', 'slow'] : 'engine',
+    timeout: 300,
   )
 endforeach
 

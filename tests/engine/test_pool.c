@@ -8,6 +8,7 @@
 
 #include <gradwire/gradwire.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "engine/core/cache.h"
@@ -62,6 +63,9 @@ static void a_range_is_in_a_region_only_if_all_of_it_is(void **state)
     assert_null(gw_pool_region(pool, large, SIZE_MAX));
     assert_null(gw_pool_region(pool, &pool, 1));
     assert_int_equal(ftruncate(region->fd, 0), -1);
+    /* Whoever is handed the descriptor can only read. */
+    assert_int_equal(pwrite(region->fd, "x", 1, 0), -1);
+    assert_ptr_equal(mmap(NULL, 1, PROT_WRITE, MAP_SHARED, region->fd, 0), MAP_FAILED);
     gw_pool_free(small);
     gw_pool_free(large);
     gw_pool_close(pool);

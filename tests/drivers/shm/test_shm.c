@@ -212,6 +212,20 @@ static void damaged_cells_break_the_link_unread(void **state)
     }
 }
 
+static void loans_without_end_break_the_link(void **state)
+{
+    (void)state;
+    struct shm_link *forger = (struct shm_link *)sender->link;
+    for (uint32_t at = 0; !reader->broken; at++) {
+        assert_in_range(at, 0, GW_LOANS_MAX);
+        struct shm_cell *cell = &forger->ours->cells[at % SHM_CELLS];
+        cell->kind_and_size = SHM_LENT << 24 | 64;
+        cell->stamp = at + 1;
+        shm->poll(reader->queue);
+    }
+    assert_int_equal(reader->delivered, GW_LOANS_MAX);
+}
+
 static void memory_that_could_shrink_or_is_short_is_not_mapped(void **state)
 {
     (void)state;
@@ -235,6 +249,7 @@ int main(void)
         LINKED(nothing_follows_a_loan_that_was_taken_back_while_read),
         LINKED(sleepers_are_woken_for_frames_and_for_room),
         cmocka_unit_test(damaged_cells_break_the_link_unread),
+        LINKED(loans_without_end_break_the_link),
         LINKED(memory_that_could_shrink_or_is_short_is_not_mapped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
