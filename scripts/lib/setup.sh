@@ -21,8 +21,10 @@ BUILD_PACKAGES=(
 # Also what the tests run, and the guest
 TEST_PACKAGES=(
     "${BUILD_PACKAGES[@]}"
-    jq iproute2 ethtool nftables procps qemu-system-x86 busybox-static cpio kmod ibverbs-utils
+    jq iproute2 ethtool nftables procps qemu-system-x86 busybox-static cpio kmod ibverbs-utils spin
 )
+# Without a version, so that each release of Debian gives its own.
+FUZZ_PACKAGES=("${DEMO_PACKAGES[@]}" libcmocka-dev g++ clang libclang-rt-dev)
 LINT_PACKAGES=("${BUILD_PACKAGES[@]}" git clang-format clang-tidy shellcheck yamllint)
 PYTHON_LINT_PACKAGES=(python3-venv)
 # Debian 12 has no ruff, so these two come from PyPI, into .cache.

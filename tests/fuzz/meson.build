@@ -1,0 +1,29 @@
+# name: [sources, dependencies]. scripts/fuzz finds the targets by their programs' names.
+fuzz_targets = {
+  'packets': [files('packets.c', 'conversation.c') + dpdk_header_sources, proto_dep],
+}
+
+fuzzing = get_option('libfuzzer')
+fuzz_harness = static_library(
+  'fuzz_harness',
+  'harness.c',
+  include_directories: root_include,
+)
+fuzz_mains = {}
+foreach name : ['libfuzzer', 'seeds']
+  fuzz_mains += {name: static_library('fuzz_' + name, 'main_@0@.c'.format(name), include_directories: root_include)}
+endforeach
+
+foreach name, target : fuzz_targets
+  program = executable(
+    'fuzz_' + name,
+    target[0],
+    include_directories: root_include,
+    dependencies: target[1],
+    link_whole: [fuzz_harness, fuzz_mains[fuzzing ? 'libfuzzer' : 'seeds']],
+    link_args: fuzzing ? '-fsanitize=fuzzer' : [],
+  )
+  if not fuzzing
+    test('seeds-' + name, program, suite: 'fuzz', timeout: 120)
+  endif
+endforeach
