@@ -102,9 +102,8 @@ static struct end *other(const struct end *end)
 static void send_frame(struct end *end, uint32_t bytes, bool lent)
 {
     struct label label = {.number = end->sent, .bytes = bytes};
-    if (bytes_sent + bytes > BYTES_MAX || !gw_dg_send(&end->connection, &label,
-                                                      pattern + end->sent % 256, bytes,
-                                                      lent ? end : NULL))
+    if (bytes_sent + bytes > BYTES_MAX ||
+        !gw_dg_send(&end->connection, &label, pattern + end->sent % 256, bytes, lent ? end : NULL))
         return;
     bytes_sent += bytes;
     end->sent++;

@@ -53,7 +53,8 @@ void fuzz_put_piece(const void *data, size_t bytes);
 void fuzz_put_text(const char *text);
 void fuzz_end_seed(void);
 
-/* ---- Memory of exactly the size, so that ASan sees an overrun. It is freed after the input. ---- */
+/* ---- Memory of exactly the size, so that ASan sees an overrun. It is freed after the input. ----
+ */
 
 void *fuzz_alloc(size_t bytes);
 void *fuzz_copy(struct fuzz_input piece);

@@ -86,7 +86,7 @@ static void mend_ip_checksum(uint8_t *frame, size_t bytes)
         sum += i == IP_CHECKSUM_AT ? 0 : (uint32_t)frame[i] << 8 | frame[i + 1];
     while (sum >> 16)
         sum = (sum & 0xffff) + (sum >> 16);
-    frame[IP_CHECKSUM_AT] = (uint8_t)~(sum >> 8);
+    frame[IP_CHECKSUM_AT] = (uint8_t) ~(sum >> 8);
     frame[IP_CHECKSUM_AT + 1] = (uint8_t)~sum;
 }
 
