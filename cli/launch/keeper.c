@@ -174,6 +174,19 @@ static void watch(struct job *job, int launcher, int child_signals)
     }
 }
 
+/*
+ * The ranks stay in the terminal's group. We leave it, to outlive a kill of that group. If we stay
+ * in the session, the last rank's exit can orphan the group, and the kernel then hangs up the
+ * caller's stopped processes. But only from within it can a restarted rank join the group.
+ */
+static void leave_the_group(const struct job *job)
+{
+    if (job->options->restarts > 0)
+        setpgid(0, 0);
+    else
+        setsid();
+}
+
 static void start_and_watch(struct job *job, int launcher)
 {
     /* Only the launcher takes signals. Blocking SIGTTOU also lets us write from the background. */
@@ -190,8 +203,7 @@ static void start_and_watch(struct job *job, int launcher)
     }
     job->status = spawn_ranks(&job->plan, job->pids);
     if (job->status == 0) {
-        /* The ranks stay in the terminal's group. We leave it, to outlive a kill of that group. */
-        setpgid(0, 0);
+        leave_the_group(job);
         job->running = job->options->ranks;
         watch(job, launcher, child_signals);
     }

@@ -117,4 +117,13 @@ test_a_child_from_before_the_job_is_spared() {
     kill "$(<bystander)"
 }
 
+# As under a batch system, no shell with job control stands above the caller.
+test_a_stopped_process_of_the_caller_is_not_hung_up() {
+    setsid --wait bash -c 'sleep 60 & kill -STOP $!
+        until grep -q "^State:.T" /proc/$!/status; do sleep 0.01; done
+        "$0" run -n 2 sleep 0.2
+        cp /proc/$!/status status; kill -KILL $!' "$GRADWIRE" 2>err || true
+    has status '^State:\s+T'
+}
+
 run_tests "$@"
