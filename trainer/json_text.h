@@ -9,7 +9,9 @@
 /* JSON is UTF-8, and a path or a label need not be. NULL gives null. */
 static inline json_t *json_text(const char *string)
 {
-    json_t *value = string ? json_string(string) : json_null();
+    if (!string)
+        return json_null();
+    json_t *value = json_string(string);
     char *ascii = value ? NULL : strdup(string);
     if (!ascii)
         return value;

@@ -245,13 +245,12 @@ static int follow_names(struct columns *columns, const struct layout *layout,
         /* A feature may have the label's name. */
         bool in_labels_place = layout->width == model->width && i == training->label &&
                                strcasecmp(name, model->names[i]) == 0;
-        if (in_labels_place) {
-            columns->label = i;
-        } else if (expected < model->width && strcasecmp(name, model->names[expected]) == 0) {
+        if (!in_labels_place && expected < model->width &&
+            strcasecmp(name, model->names[expected]) == 0) {
             columns->is_feature[i] = true;
             expected = next_feature(training, model->width, expected + 1);
-        } else if (columns->label == NO_COLUMN &&
-                   strcasecmp(name, model->names[training->label]) == 0) {
+        } else if (in_labels_place || (columns->label == NO_COLUMN &&
+                                       strcasecmp(name, model->names[training->label]) == 0)) {
             columns->label = i;
         } else if (!is_index_name(name, i) &&
                    (training->is_feature[0] || strcasecmp(name, model->names[0]) != 0)) {
