@@ -81,7 +81,7 @@ conformance_runs = {
     'suites': ['tsan'],
   },
   'shm-threads-2-lanes': {
-    'args': ['--mode=threads', few_ranks, brisk_pace],
+    'args': ['--mode=threads', few_ranks, brisk_pace, sanitized ? no_arithmetic : []],
     'env': ['GW_LANES=2'],
     'suites': ['tsan'],
   },
@@ -127,16 +127,24 @@ if 'dpdk' in driver_modules
 endif
 if 'verbs' in driver_modules
   # Starting a process is slow in the emulated guest, so ranks are threads wherever they can be.
+  in_guest = [
+    ['--timeout', '850', conformance],
+    ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4'],
+  ]
+  # The strict provider runs these in CI too.
+  above_the_driver = ['@(library|settings|bad_arguments|job|open|mismatch|split|closed)_*']
+  left_to_long = '@(@0@)'.format('|'.join(arithmetic + above_the_driver))
   conformance_runs += {
     'verbs': {
       'program': vm,
-      'args': [
-        ['--timeout', '850', conformance],
-        ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4', few_ranks],
-        no_arithmetic,
-      ],
+      'args': [in_guest, '--max-ranks=4', '--except=' + left_to_long],
       # The sanitizers see more on the strict provider, and far sooner.
       'suites': ['vm', 'slow'],
+    },
+    'verbs-whole': {
+      'program': vm,
+      'args': [in_guest, few_ranks],
+      'suites': ['vm', 'slow', 'long'],
     },
     'verbs-lanes': {
       'program': vm,
@@ -164,7 +172,7 @@ if 'verbs' in driver_modules
       'suites': ['long'],
     },
     'verbs-strict-threads-4-lanes': {
-      'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace],
+      'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace, no_arithmetic],
       'env': [strict_verbs_env, 'GW_LANES=4', 'GW_VERBS_DEVICE=strict_ib1,strict_roce0,strict_ib0'],
       'suites': ['slow'],
     },
