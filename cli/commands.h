@@ -12,6 +12,7 @@ int cli_train(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 int cli_info(int argc, char **argv);
 int cli_graph(int argc, char **argv);
+int cli_status(int argc, char **argv);
 
 /* `bench check` and `bench codec` have options of their own. They take all arguments of `bench`. */
 int cli_check(int argc, char **argv);

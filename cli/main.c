@@ -14,6 +14,7 @@ static const struct command {
     {"info", cli_info, "Show what can run on this host, and every setting"},
     {"bench", cli_bench, "Time and check an operation over a sweep of sizes"},
     {"graph", cli_graph, "Show a graph's degrees, connectivity and spectral gap"},
+    {"status", cli_status, "Ask a running job's ranks whom they are waiting for"},
 };
 
 enum {

@@ -26,6 +26,7 @@ cli_sources = files(
   'launch/spawn.c',
   'main.c',
   'run.c',
+  'status.c',
   'train/exchange.c',
   'train/help.c',
   'train/json.c',

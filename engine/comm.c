@@ -11,6 +11,7 @@
 #include "engine/core/progress.h"
 #include "engine/core/registry.h"
 #include "engine/core/roll.h"
+#include "engine/core/timeline.h"
 #include "engine/gossip/gossip.h"
 #include "engine/group.h"
 #include "engine/message/message.h"
@@ -155,6 +156,8 @@ static int start(gw_comm *comm, const gw_config *config)
     if (!error)
         error = start_lanes(comm);
     if (!error)
+        error = gw_timeline_open(comm);
+    if (!error)
         error = gw_group_open(comm);
     if (!error && comm->size > 1)
         error = gw_control_join(comm);
@@ -256,6 +259,7 @@ int gw_close(gw_comm *comm)
     if (atomic_fetch_sub(&world->open_groups, 1) > 1)
         return 0;
     error = deliver_the_rest(world);
+    gw_timeline_save(world);
     destroy(world);
     return error;
 }

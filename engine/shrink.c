@@ -4,6 +4,7 @@
 
 #include "engine/collective/collective.h"
 #include "engine/control/agreement.h"
+#include "engine/control/stuck.h"
 #include "engine/core/progress.h"
 #include "engine/core/roll.h"
 #include "engine/group.h"
@@ -70,11 +71,13 @@ static int explain(const struct gw_shrinking *shrinking, int error)
         return gw_fail(shrinking->error, "gw_shrink failed: %s", shrinking->why.text);
     if (shrinking->over || error != -ETIMEDOUT)
         return shrinking->over ? 0 : error;
+    struct gw_chain chain;
+    gw_stuck_trace(comm->world, shrinking->waiting_for < 0 ? GW_NOBODY : shrinking->waiting_for, 0,
+                   &chain);
     return gw_fail(error,
-                   "gw_shrink failed: rank %d waited %g s for rank %d; check that every live rank "
-                   "makes this call, or raise GW_OP_TIMEOUT",
-                   comm->world->rank, gw_seconds(comm->op_timeout),
-                   shrinking->waiting_for < 0 ? comm->world->rank : shrinking->waiting_for);
+                   "gw_shrink failed: rank %d waited %g s for %s; check that every live rank makes "
+                   "this call, or raise GW_OP_TIMEOUT",
+                   comm->world->rank, gw_seconds(comm->op_timeout), chain.text);
 }
 
 static int agree(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **group)
@@ -104,6 +107,7 @@ int gw_shrink(gw_comm *comm, gw_comm **survivors, uint64_t *completed)
     struct gw_shrinking shrinking = {.comm = comm,
                                      .completed = gw_collectives_completed(comm),
                                      .lives = calloc((size_t)world->size, sizeof(uint32_t)),
+                                     .began = gw_now(),
                                      .waiting_for = -1};
     atomic_store(&world->has_split, true);
     error = shrinking.lives ? agree(comm, &shrinking, &group)

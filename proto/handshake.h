@@ -44,6 +44,8 @@ enum gw_record_kind {
     GW_RECORD_POLL,
     GW_RECORD_VOTE,     /* a ballot; none takes the vote back */
     GW_RECORD_DECISION, /* a slice of it */
+
+    GW_RECORD_ACCOUNT, /* to an onlooker. Subject: where this slice starts; value: the whole */
 };
 
 struct gw_record {

@@ -95,6 +95,19 @@ static size_t gather_children(struct process_list *list, size_t found, pid_t par
     return found;
 }
 
+pid_t descendants_find(pid_t ancestor, bool (*suits)(pid_t pid))
+{
+    struct process_list list = {0};
+    pid_t match = 0;
+    size_t found = list_processes(&list) ? gather_children(&list, 0, ancestor) : 0;
+    for (size_t i = 0; !match && i < found; i++) {
+        found = gather_children(&list, found, list.items[i].pid);
+        match = suits(list.items[i].pid) ? list.items[i].pid : 0;
+    }
+    free(list.items);
+    return match;
+}
+
 bool descendants_signal(int number)
 {
     struct process_list list = {0};

@@ -1,6 +1,7 @@
 #include "engine/collective/bundle.h"
 
 #include "engine/collective/part.h"
+#include "engine/control/stuck.h"
 #include "engine/core/progress.h"
 
 struct opening {
@@ -54,22 +55,46 @@ void gw_bundle_close(struct gw_bundle *bundle, const int *ranks, size_t rank_cou
     bundle->lanes = 0;
 }
 
+struct lateness {
+    struct gw_channel *channel;
+    bool is_waiting, is_traced;
+    int peer;
+    struct gw_chain chain;
+};
+
+static void look_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    struct lateness *lateness = argument;
+    const struct gw_channel *channel = lateness->channel;
+    const struct gw_job *job = channel->part.job;
+    lateness->is_waiting = job && !gw_channel_refuses(channel, job->header.sequence);
+    if (lateness->is_waiting)
+        lateness->peer = gw_part_awaited(channel);
+}
+
 static void time_out_on_lane(struct gw_lane *lane, void *argument)
 {
-    struct gw_channel *channel = argument;
-    if (!channel->part.job)
+    const struct lateness *lateness = argument;
+    if (lateness->channel->part.job)
+        gw_part_fail(lateness->channel, -ETIMEDOUT, "rank %d waited %g s for %s; %s",
+                     lane->comm->rank, gw_seconds(lane->comm->op_timeout), lateness->chain.text,
+                     lateness->chain.is_cycle
+                         ? "make the same calls in the same order on every rank"
+                         : "check that every rank makes this call, or raise GW_OP_TIMEOUT");
+}
+
+/* The ranks are asked first, since the failure ends their waits too. Once does for all lanes. */
+static void time_out(struct gw_channel *channel, struct lateness *lateness)
+{
+    lateness->channel = channel;
+    gw_progress_call(channel->lane, look_on_lane, lateness);
+    if (!lateness->is_waiting)
         return;
-    if (channel->part.waiting_for < 0 || (channel->part.over && channel->part.loan.count > 0))
-        gw_part_fail(channel, -ETIMEDOUT,
-                     "rank %d waited %g s for the others; check that every rank makes this call, "
-                     "or raise GW_OP_TIMEOUT",
-                     lane->comm->rank, gw_seconds(lane->comm->op_timeout));
-    else
-        gw_part_fail(channel, -ETIMEDOUT,
-                     "rank %d waited %g s for rank %d; check that every rank makes this call, or "
-                     "raise GW_OP_TIMEOUT",
-                     lane->comm->rank, gw_seconds(lane->comm->op_timeout),
-                     channel->part.waiting_for);
+    if (!lateness->is_traced)
+        gw_stuck_trace(channel->lane->comm, lateness->peer, channel->id, &lateness->chain);
+    lateness->is_traced = true;
+    gw_progress_call(channel->lane, time_out_on_lane, lateness);
 }
 
 static void cut_on_lane(struct gw_lane *lane, void *argument)
@@ -85,10 +110,10 @@ static void cut_on_lane(struct gw_lane *lane, void *argument)
 }
 
 /* The buffers must be the caller's again on return, even if links have to be cut for it. */
-static void bring_to_an_end(struct gw_channel *channel)
+static void bring_to_an_end(struct gw_channel *channel, struct lateness *lateness)
 {
     struct gw_lane *lane = channel->lane;
-    gw_progress_call(lane, time_out_on_lane, channel);
+    time_out(channel, lateness);
     while (!gw_progress_wait(lane, NULL, &channel->part.done,
                              &(struct gw_timeout){.span = 2 * lane->comm->peer_timeout}))
         gw_progress_call(lane, cut_on_lane, channel);
@@ -137,12 +162,14 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
         keep_time(bundle, job);
     struct gw_timeout timeout = {.span = bundle->comm->op_timeout};
     const struct gw_part *failed = NULL;
+    struct lateness lateness;
+    lateness.is_traced = false;
     for (unsigned i = 0; i < job->lanes; i++) {
         struct gw_channel *channel = bundle->channels[i];
         struct gw_part *part = &channel->part;
         if (!gw_progress_wait(channel->lane, i == 0 && !job->tick ? &part->task : NULL, &part->done,
                               &timeout))
-            bring_to_an_end(channel);
+            bring_to_an_end(channel, &lateness);
         /* After -EDOM more rounds may follow, so any other failure matters more. */
         if (part->error && (!failed || failed->error == -EDOM))
             failed = part;

@@ -283,6 +283,7 @@ const struct gw_service gw_channel_service = {
     .open = open_channels,
     .deliver = deliver,
     .advance = advance,
+    .testify = gw_channels_testify,
     .peer_gone = peer_gone,
     .peer_back = peer_back,
     .peer_left = peer_left,

@@ -71,6 +71,7 @@ struct gw_job {
     /* If not NULL, each stream's first shard starts with these GW_CODEC_NAME_MAX bytes. */
     const char *codec_name;
     void *context;
+    uint64_t round;  /* of a gossip handle, for the journal */
     bool is_prelude; /* it shares its sequence with the next job, and ignores that one's shards */
     bool forgives;   /* shards of earlier jobs are dropped, and no error */
     uint64_t tick;   /* if not 0, part.ticks rises after each such span, up to GW_TICKS */
@@ -89,6 +90,7 @@ struct gw_part {
     struct gw_slot *slots[GW_WINDOW];
     struct gw_loan loan; /* of the caller's memory */
     int waiting_for;
+    uint64_t began;
     unsigned ticks;
 
     int error;

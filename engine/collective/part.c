@@ -144,6 +144,7 @@ void gw_part_start(struct gw_lane *lane, struct gw_task *task)
     part->over = part->greeted = part->greeting_heard = false;
     part->loan.returned = loan_returned;
     part->waiting_for = -1;
+    part->began = gw_journal_now(&lane->journal);
     part->ticks = 0;
     part->error = 0;
     gw_list_append(&channels->running, &channel->in_running);
@@ -202,6 +203,7 @@ static void conclude(struct gw_channel *channel)
     }
     if (part->job->tick && !part->job->is_prelude)
         drop_shards_before(channel, part->job->header.sequence + 1);
+    gw_part_record(channel);
     part->job = NULL;
     gw_list_remove(&channel->in_running);
     gw_complete(channel->lane, &part->done);

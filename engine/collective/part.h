@@ -68,4 +68,11 @@ bool gw_part_greet(struct gw_channel *channel);
 
 const char *gw_operation_name(unsigned operation);
 
+/* ---- deeds.c ---- */
+
+/* The rank of the world that a running part waits for, or GW_NOBODY if that is not known. */
+int gw_part_awaited(const struct gw_channel *channel);
+void gw_part_record(const struct gw_channel *channel);
+void gw_channels_testify(struct gw_lane *lane, struct gw_witness *witness);
+
 #endif

@@ -20,6 +20,7 @@ struct gw_shrinking {
     bool over;
     int error;
     struct gw_reason why;
+    uint64_t began;
     int waiting_for; /* a rank, or -1 */
 };
 

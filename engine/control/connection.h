@@ -28,9 +28,10 @@ void gw_parcels_free(struct gw_list *parcels);
 struct gw_connection {
     struct gw_list node;
     int fd;
-    int rank;    /* -1 until its owner knows */
-    bool local;  /* on this host, so it can pass descriptors */
-    bool ending; /* to be freed by its owner */
+    int rank;     /* -1 until its owner knows */
+    bool local;   /* on this host, so it can pass descriptors */
+    bool ending;  /* to be freed by its owner */
+    uint8_t wish; /* an onlooker's, until it is met */
     uint64_t last_heard;
     struct gw_session session;
     struct gw_record hello;

@@ -191,6 +191,7 @@ static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t la
         forgive_silence(control, now);
     control->due = gw_min(latest, gw_liveness_tend(control, now));
     gw_agreement_tend(control);
+    gw_onlookers_tend(control);
     control->due = gw_min(control->due, gw_dial_tend(control, now));
     if (control->overlay_changed)
         control->due = now;

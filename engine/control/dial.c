@@ -199,6 +199,8 @@ static void answer_hello(struct gw_control *control, struct gw_connection *conne
         return;
     if (hello->value == GW_ANYBODY)
         gw_door_answer(control, connection);
+    if (hello->value == GW_ONLOOKER)
+        gw_onlooker_greet(control, connection);
     if (hello->value != (uint32_t)comm->rank || hello->subject == (uint32_t)comm->rank)
         return;
     int rank = (int)hello->subject;

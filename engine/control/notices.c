@@ -215,7 +215,9 @@ static void take_return(struct gw_control *control, const struct gw_record *reco
         gw_member_lose(control, rank, GW_MEMBER_DEAD, "has died and was restarted");
     *member = (struct gw_member){.incarnation = record->value, .draft = member->draft};
     gw_list_init(&member->in_pending);
+    pthread_mutex_lock(&control->lock);
     control->meeting.cards[rank] = card;
+    pthread_mutex_unlock(&control->lock);
     control->overlay_changed = true;
     gw_heartbeat_suit(control, &card);
     forget_earlier_lives(control, record->subject);

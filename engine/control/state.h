@@ -7,6 +7,7 @@
 #include "engine/control/connection.h"
 #include "engine/control/control.h"
 #include "engine/control/lobby.h"
+#include "engine/control/onlooker.h"
 #include "engine/control/rendezvous.h"
 #include "engine/core/peer.h"
 #include "engine/core/roll.h"
@@ -79,6 +80,7 @@ struct gw_control {
     bool overlay_changed, evicted;
     unsigned losses;
     struct gw_list lineages;
+    struct gw_onlookers onlookers;
     uint64_t mourning_until; /* 0, or when the lanes are due their after_death */
     uint64_t heartbeat_interval, next_heartbeat;
     uint64_t due; /* when the thread meant to wake */
@@ -87,7 +89,7 @@ struct gw_control {
     bool warned_of_tcp;
 
     /* Any thread. */
-    pthread_mutex_t lock;
+    pthread_mutex_t lock;           /* also for changing a card, which surveys copy */
     struct gw_list mail;            /* parcels from the lanes */
     pthread_mutex_t shrinking_lock; /* which no lane takes */
     struct gw_shrinking *shrinking;

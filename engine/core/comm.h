@@ -43,8 +43,9 @@ struct gw_comm {
     /* The rest is the world's only. A job of one rank has no control. */
     atomic_uint open_groups; /* itself included */
     atomic_bool has_split;
-    atomic_uint lone_shrinks; /* in a job of one */
-    _Atomic uint64_t spin;    /* may drop once the ranks have met */
+    _Atomic uint64_t next_claim; /* see gw_onlooker_claim() */
+    atomic_uint lone_shrinks;    /* in a job of one */
+    _Atomic uint64_t spin;       /* may drop once the ranks have met */
     _Atomic uint64_t allocations;
     struct gw_placement *placement;
     gw_config *settings;

@@ -32,6 +32,7 @@ int gw_lane_open(gw_comm *comm, unsigned index,
     lane->comm = comm;
     lane->index = index;
     lane->services = services;
+    gw_journal_reset(&lane->journal, NULL, 0);
     gw_cache_open(&lane->cache, comm->pool, &comm->allocations);
     move_memory(lane);
     gw_list_init(&lane->known);
@@ -77,6 +78,7 @@ void gw_lane_close(struct gw_lane *lane)
     gw_close_fd(lane->token.helper_bell);
     pthread_mutex_destroy(&lane->token.producer_lock);
     free(lane->peers);
+    gw_journal_reset(&lane->journal, NULL, 0);
     gw_cache_close(&lane->cache);
     gw_numa_prefer(lane, lane_bytes(), GW_NO_NODE);
     free(lane);

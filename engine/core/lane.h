@@ -7,6 +7,7 @@
 
 #include "engine/core/cache.h"
 #include "engine/core/comm.h"
+#include "engine/core/journal.h"
 #include "engine/core/ring.h"
 
 struct gw_lane;
@@ -37,6 +38,8 @@ struct gw_service {
     void (*peer_back)(struct gw_peer *peer);
     /* It has closed one communicator, after so many collectives. Called as `deliver` is. */
     void (*peer_left)(struct gw_peer *peer, uint32_t context, uint32_t collectives);
+    /* Show the operations that are under way, and change nothing. May be NULL. */
+    void (*testify)(struct gw_lane *lane, struct gw_witness *witness);
     /* This rank is closing: send what must still go, and release every hold. */
     void (*finish)(struct gw_lane *lane);
     /* After the links are closed. */
@@ -98,6 +101,7 @@ struct gw_lane {
 
     _Atomic uint64_t turns;
     _Atomic uint64_t counters[GW_COUNTERS];
+    struct gw_journal journal;
     struct gw_token token;
 };
 

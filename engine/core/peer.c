@@ -388,6 +388,8 @@ static void mark_gone(struct gw_peer *peer, enum gw_presence presence, const cha
     peer->presence = presence;
     record_fate(peer, reason);
     if (presence == GW_DEAD)
+        gw_journal_note(&lane->journal, "lost contact", peer->rank);
+    if (presence == GW_DEAD)
         gw_list_append(&lane->dead, &peer->in_dead);
     drop_posts(peer);
     tell_services(peer);

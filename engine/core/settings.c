@@ -52,6 +52,9 @@ const struct gw_setting gw_settings[] = {
      CHOICE("auto|avx512|avx2|portable")},
     {"GW_LOG", "warn", "What the process logs to standard error",
      CHOICE("off|error|warn|info|debug")},
+    {"GW_TIMELINE", "", "A folder in which each rank leaves a timeline for Perfetto", TEXT},
+    {"GW_TIMELINE_EVENTS", "65536", "How many of each lane's latest operations that timeline keeps",
+     INTEGER(1, 1 << 24)},
     {"GW_MODULE_DIR", "", "A folder to search first for the verbs and dpdk modules", TEXT},
 
     /* The verbs driver */

@@ -104,6 +104,7 @@ int gw_gossip_run_job(gw_gossip *gossip, uint64_t round, struct gw_job *job)
                                      .type = (uint8_t)gossip->layers[0].type,
                                      .codec = gossip->layers[0].codec.id,
                                      .total = gossip->count};
+    job->round = round;
     job->shard_elements = 1; /* the stripes know their shards */
     gossip->bundle.sequence = gw_sequence_of(gossip, round) - 1;
     return gw_bundle_run(&gossip->bundle, job);

@@ -61,6 +61,7 @@ void gw_request_moved(struct gw_request *request, size_t bytes)
 
 void gw_request_finish(struct gw_request *request, int error)
 {
+    gw_request_record(request, error);
     gw_list_remove(&request->node);
     gw_list_remove(&request->in_granting);
     if (request->whole || request->striped) {
@@ -188,6 +189,7 @@ const struct gw_service gw_message_service = {
     .open = open_mailbox,
     .deliver = deliver,
     .advance = advance,
+    .testify = gw_mailbox_testify,
     .peer_gone = peer_gone,
     .peer_back = peer_back,
     .peer_left = peer_left,

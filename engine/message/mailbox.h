@@ -49,6 +49,10 @@ struct gw_request {
     uint8_t *data;
     size_t bytes;
     bool look_only;
+    /* For the journal. */
+    bool detached;                /* from gw_isend or gw_irecv */
+    atomic_bool watched, overdue; /* a thread is in gw_wait; a wait for it has timed out */
+    uint64_t began;
     atomic_bool awaited; /* a thread is blocked on it, and so will not send to itself */
 
     /* The lane's, until done. */
@@ -186,6 +190,10 @@ void gw_request_finish(struct gw_request *request, int error);
 void gw_request_lose(struct gw_request *request, const struct gw_peer *peer);
 /* Send, ahead of a close, the small messages that wait only for their link. NULL is all. */
 void gw_mailbox_push_out(struct gw_lane *lane, const gw_comm *only);
+
+/* deeds.c */
+void gw_request_record(const struct gw_request *request, int error);
+void gw_mailbox_testify(struct gw_lane *lane, struct gw_witness *witness);
 
 /* circle.c */
 struct gw_circle *gw_circle_open(struct gw_mailbox *mailbox, const gw_comm *comm);

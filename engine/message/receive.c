@@ -180,6 +180,7 @@ void gw_receive_start(struct gw_lane *lane, struct gw_task *task)
     struct gw_request *request = GW_CONTAINER(task, struct gw_request, task);
     request->circle = gw_circle_find(gw_mailbox_of(lane), request->comm->context);
     request->order = gw_mailbox_of(lane)->receives_started++;
+    request->began = gw_journal_now(&lane->journal);
     seek(request);
 }
 

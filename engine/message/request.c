@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "engine/control/stuck.h"
 #include "engine/core/progress.h"
 #include "engine/message/mailbox.h"
 #include "engine/message/message.h"
@@ -42,13 +43,30 @@ static const char *describe(const struct gw_request *request, char text[96])
     return text;
 }
 
-static int timed_out(const struct gw_request *request, uint64_t span)
+/* A timeout of the caller's own is often just a way to poll, so then nobody is asked. */
+static void trace(struct gw_request *request, uint64_t span, struct gw_chain *chain)
+{
+    if (span != request->comm->op_timeout)
+        return;
+    atomic_store(&request->overdue, true);
+    gw_stuck_trace(request->comm, request->world_rank, request->comm->context, chain);
+}
+
+static int timed_out(const struct gw_request *request, uint64_t span, const struct gw_chain *chain)
 {
     char what[96];
-    return gw_fail(-ETIMEDOUT, "%s did not finish within %g s; check that a matching %s is made%s",
-                   describe(request, what), gw_seconds(span),
-                   request->kind == GW_SEND ? "receive" : "send",
-                   span == request->comm->op_timeout ? ", or raise GW_OP_TIMEOUT" : "");
+    const char *match = request->kind == GW_SEND ? "receive" : "send";
+    if (span != request->comm->op_timeout)
+        return gw_fail(-ETIMEDOUT,
+                       "%s did not finish within %g s; check that a matching %s is made",
+                       describe(request, what), gw_seconds(span), match);
+    return gw_fail(-ETIMEDOUT,
+                   "%s did not finish within %g s: rank %d waited for %s; check that a matching %s "
+                   "is made%s",
+                   describe(request, what), gw_seconds(span), request->comm->world->rank,
+                   chain->text, match,
+                   chain->is_cycle ? " before that call, as with gw_isend or gw_irecv"
+                                   : ", or raise GW_OP_TIMEOUT");
 }
 
 static int explain(const struct gw_request *request)
@@ -148,9 +166,11 @@ static int perform(struct gw_request *request, uint64_t span, gw_status *status)
 {
     atomic_init(&request->awaited, true);
     if (!wait_for(request, &request->task, span)) {
+        struct gw_chain chain;
+        trace(request, span, &chain);
         bring_to_an_end(request);
         if (request->error == -ECANCELED)
-            return timed_out(request, span);
+            return timed_out(request, span, &chain);
     }
     return result_of(request, status);
 }
@@ -260,6 +280,7 @@ static int start(gw_comm *comm, const struct gw_order *order, gw_request **reque
     if (!*request)
         return gw_fail_system(ENOMEM, "make a request");
     gw_request_prepare(*request, comm, order);
+    (*request)->detached = true;
     gw_progress_submit(comm->lanes[0], &(*request)->task);
     return 0;
 }
@@ -317,7 +338,13 @@ int gw_wait(gw_request **request, double timeout, gw_status *status)
         atomic_store(&waited->awaited, true);
         gw_progress_call(waited->comm->lanes[0], just_turn, NULL);
     }
-    return wait_for(waited, NULL, span) ? collect(request, status) : timed_out(waited, span);
+    atomic_store_explicit(&waited->watched, true, memory_order_relaxed);
+    if (wait_for(waited, NULL, span))
+        return collect(request, status);
+    struct gw_chain chain;
+    trace(waited, span, &chain);
+    atomic_store_explicit(&waited->watched, false, memory_order_relaxed);
+    return timed_out(waited, span, &chain);
 }
 
 int gw_cancel(gw_request **request, gw_status *status)

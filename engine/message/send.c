@@ -203,6 +203,7 @@ void gw_send_start(struct gw_lane *lane, struct gw_task *task)
     struct gw_correspondent *to = gw_correspondent_for(request);
     request->circle = gw_circle_find(gw_mailbox_of(lane), request->comm->context);
     request->with = to;
+    request->began = gw_journal_now(&lane->journal);
     if (!to) {
         gw_request_finish(request, -ENOMEM);
     } else if (gw_circle_has_lost(request->circle, to->peer)) {

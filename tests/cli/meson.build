@@ -39,3 +39,13 @@ test(
   args: ['run', '-n', '1', '--', executable('test_port', 'test_port.c', dependencies: cmocka_dep)],
   suite: 'cli',
 )
+
+deadlock = executable('deadlock', 'deadlock.c', dependencies: gradwire_dep)
+test(
+  'cli-status',
+  find_program('status.sh'),
+  env: cli_env + {'DEADLOCK': deadlock.full_path()},
+  depends: [gradwire_command, module_targets, deadlock],
+  suite: 'cli',
+  timeout: 180,
+)

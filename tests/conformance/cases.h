@@ -42,5 +42,6 @@ extern const struct test_case request_cases[];
 extern const struct test_case scatter_cases[];
 extern const struct test_case shrink_cases[];
 extern const struct test_case stranger_cases[];
+extern const struct test_case stuck_cases[];
 
 #endif

@@ -32,12 +32,13 @@ conformance = executable(
     'scatter.c',
     'shrink.c',
     'strangers.c',
+    'stuck.c',
   ),
   c_args: [
     '-DGRADWIRE_COMMAND="@0@"'.format(meson.project_build_root() / 'gradwire'),
     '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
   ],
-  dependencies: [test_support_dep, cmocka_dep],
+  dependencies: [test_support_dep, cmocka_dep, jansson_dep],
 )
 
 sanitized = get_option('b_sanitize') != 'none'
@@ -88,7 +89,7 @@ conformance_runs = {
   'members': {
     'args': [
       ['--patience=2', 'members_*', 'rejoined_*', 'detected_*_killed', 'detected_in_close'],
-      ['shrink_o*', 'shrink_does_*'],
+      ['shrink_o*', 'shrink_does_*', 'stuck_behind_*', 'report_does_*'],
     ],
   },
   'members-waiting': {

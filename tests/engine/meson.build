@@ -5,6 +5,7 @@ engine_tests = {
   'ring': [],
   'saved': [],
   'settings': files('../../docs/settings.md'),
+  'timeline': [],
 }
 foreach name, arguments : engine_tests
   test(

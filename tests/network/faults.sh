@@ -134,6 +134,23 @@ long_training_keeps_its_accuracy_when_rank_0_and_another_die() {
         "$(dirname "$LAUNCH")/../trainer/survival.sh" "$FAULTY_GRADWIRE" accuracy || fail "see above"
 }
 
+# Host 1 has no rank, and host 3 is cut off from it.
+test_status_reaches_other_hosts_and_names_those_that_it_cannot() {
+    GW_PEER_TIMEOUT=60 start 4 --driver shm,tcp -- "$WITNESS"
+    local rank
+    rank=$(sed -n 's/^0 is ready as process //p' out)
+    status() {
+        nsenter --net="$HOSTS/1" "$GRADWIRE" status --json "$@" "$rank" >report &&
+            jq -es --argjson silent "$silent" 'map(select(.pid == null).rank) == $silent' report
+    }
+    silent='[]' eventually status >/dev/null
+    sever 'ip saddr 198.18.1.11 ip daddr 198.18.3.13 drop'
+    silent='[3]' eventually status --host 198.18.2.12 --timeout 0.5 >/dev/null
+    mend
+    lacks out finds
+    finish
+}
+
 test_a_rank_that_finds_no_survivor_says_where_it_looked() {
     GW_RANK=1 GW_SIZE=2 GW_KEY=unused GW_REJOIN=198.18.2.12 GW_REJOIN_PORT=31000 \
         GW_CONNECT_TIMEOUT=0.3 expect 1 nsenter --net="$HOSTS/0" "$WITNESS"

@@ -368,5 +368,6 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 #include <gradwire/gossip.h>
 #include <gradwire/graph.h>
 #include <gradwire/members.h>
+#include <gradwire/stuck.h>
 
 #endif

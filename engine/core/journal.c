@@ -1,0 +1,108 @@
+#include "engine/core/journal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/core/progress.h"
+#include "proto/codec/codec.h"
+
+void gw_journal_reset(struct gw_journal *journal, struct gw_deed *ring, size_t length)
+{
+    if (journal->ring != journal->short_ring)
+        free(journal->ring);
+    journal->ring = ring ? ring : journal->short_ring;
+    journal->length = ring ? length : GW_JOURNAL_SHORT;
+    journal->clock = ring ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE;
+    journal->next = journal->written = 0;
+}
+
+void gw_journal_note(struct gw_journal *journal, const char *event, int peer)
+{
+    struct gw_deed *deed = gw_journal_add(journal);
+    uint64_t now = deed->ended;
+    *deed = (struct gw_deed){
+        .name = event, .began = now, .ended = now, .peer = peer, .kind = GW_DEED_EVENT};
+}
+
+void gw_lane_testify(struct gw_lane *lane, struct gw_witness *witness)
+{
+    for (unsigned i = 0; i < GW_SERVICES; i++)
+        if (lane->services[i]->testify)
+            lane->services[i]->testify(lane, witness);
+}
+
+/* The bytes of the character at `at`, or 0 if it is malformed, overlong or a surrogate. */
+static size_t character_bytes(const unsigned char *at)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    if (*at < 0xc0 || *at > 0xf7)
+        return *at < 0x80;
+    size_t bytes = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    uint32_t code = *at & (0x7fU >> bytes);
+    for (size_t i = 1; i < bytes; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3f);
+    }
+    return code < least[bytes] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : bytes;
+}
+
+void gw_make_presentable(char *text)
+{
+    gw_make_printable(text);
+    for (unsigned char *at = (unsigned char *)text; *at;) {
+        size_t bytes = character_bytes(at);
+        if (bytes == 0)
+            *at = '?';
+        at += bytes;
+    }
+}
+
+void gw_deed_describe(const struct gw_deed *deed, char text[GW_DEED_TEXT_MAX])
+{
+    if (!deed->name) {
+        snprintf(text, GW_DEED_TEXT_MAX, "the mark \"%s\"", deed->mark);
+        return;
+    }
+    if (deed->kind == GW_DEED_EVENT) {
+        snprintf(text, GW_DEED_TEXT_MAX, "%s", deed->name);
+        return;
+    }
+    static const char *const counted[] = {"tag", "call", "round"};
+    char number[32] = "any tag", amount[40] = "", group[24] = "";
+    if (deed->kind != GW_DEED_MESSAGE || deed->number != GW_ANY_TAG)
+        snprintf(number, sizeof number, "%s %" PRIu64, counted[deed->kind], deed->number);
+    if (deed->amount > 0)
+        snprintf(amount, sizeof amount, ", %" PRIu64 " %s%s", deed->amount,
+                 deed->kind == GW_DEED_MESSAGE ? "bytes" : "x ",
+                 deed->kind == GW_DEED_MESSAGE ? "" : gw_type_name(deed->type));
+    if (deed->context)
+        snprintf(group, sizeof group, ", group %08x", deed->context);
+    if (snprintf(text, GW_DEED_TEXT_MAX, "%s (%s%s%s)", deed->name, number, amount, group) >=
+        GW_DEED_TEXT_MAX)
+        text[GW_DEED_TEXT_MAX - 2] = ')';
+}
+
+static void mark_on_lane(struct gw_lane *lane, void *text)
+{
+    struct gw_deed *deed = gw_journal_add(&lane->journal);
+    deed->name = NULL;
+    deed->began = deed->ended;
+    memcpy(deed->mark, text, sizeof deed->mark);
+}
+
+int gw_mark(gw_comm *comm, const char *text)
+{
+    int error = gw_comm_check(comm);
+    if (error)
+        return error;
+    if (!text)
+        return gw_fail(-EINVAL, "gw_mark needs a text, not NULL");
+    char mark[GW_MARK_MAX] = "";
+    memcpy(mark, text, strnlen(text, sizeof mark - 1));
+    gw_make_presentable(mark);
+    gw_progress_call(comm->lanes[0], mark_on_lane, mark);
+    return 0;
+}
