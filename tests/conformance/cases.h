@@ -41,6 +41,7 @@ extern const struct test_case pressure_cases[];
 extern const struct test_case request_cases[];
 extern const struct test_case scatter_cases[];
 extern const struct test_case shrink_cases[];
+extern const struct test_case soak_cases[];
 extern const struct test_case stranger_cases[];
 extern const struct test_case stuck_cases[];
 

@@ -21,17 +21,11 @@ static void strike_later(struct worker *worker)
 {
     struct rank *r = worker->rank;
     sleep_seconds(1e-6 * (double)*(uint64_t *)worker->shared);
-    atomic_store(&r->board->seats[r->id].value, (uint64_t)(seconds_now() * 1e6));
+    fault_note(r);
     post(r, STRUCK);
     if (worker->index == SIGKILL)
         rank_die(r);
     EQUAL(raise(SIGSTOP), 0);
-}
-
-static void known_within(struct rank *r, int victim, double seconds)
-{
-    double took = seconds_now() - 1e-6 * (double)atomic_load(&r->board->seats[victim].value);
-    CHECK_THAT(took < patient(r, seconds), "it took %.2f s", took);
 }
 
 /* Every sum is right, until one fails. */
@@ -115,24 +109,40 @@ static void detected_at_the_meeting(struct rank *r)
     known_within(r, victim, 1);
 }
 
-/* Wherever in gw_open it dies, the others' gw_open or first collective fails. */
+/* Connecting and the first collective, which makes the links. */
+static int set_up(struct rank *r)
+{
+    int result = STEP(gw_open(NULL, &r->comm));
+    return result ? result : sum_until(r, r->comm, 1);
+}
+
+/* A rehearsal shows how long the set-up takes here, so that the kill can fall anywhere in it. */
 static void detected_in_open(struct rank *r)
 {
     int victim = draw_victim(r);
-    uint64_t microseconds = fault_draw(r, 1, 20000);
     struct worker striker;
+    gw_config *config = rank_config(r);
+    OK(gw_config_set(config, "GW_CONNECT_TIMEOUT", "100"));
+    OK(gw_open(config, &r->comm));
+    gw_config_free(config);
+    double start = seconds_now();
+    OK(sum_until(r, r->comm, 1));
+    uint64_t microseconds = (uint64_t)((seconds_now() - start) * 2e3) * fault_draw(r, 1, 1000);
+    MEET(r);
+    rank_close(r);
     MEET(r);
     if (r->id == victim)
         worker_start(&striker, r, strike_later, SIGKILL, &microseconds);
-    int result = STEP(gw_open(NULL, &r->comm));
+    int result = set_up(r);
     if (r->id == victim)
         worker_join(&striker);
-    if (result == 0) {
-        RETURNS(gw_barrier(r->comm), -ECONNRESET);
-        return;
-    }
+    if (result == 0)
+        result = STEP(gw_barrier(r->comm));
     /* Who died before the meeting, or came after its end, cannot be told from a late rank. */
-    CHECK(result == -ECONNRESET || result == -ETIMEDOUT);
+    if (result == -ETIMEDOUT && !r->comm)
+        return;
+    RETURNS(result, -ECONNRESET);
+    known_within(r, victim, 1);
 }
 
 /* Finding them one after another would take a timeout for every two. */
@@ -165,7 +175,7 @@ static void detected_together_when_many_freeze(struct rank *r)
 
 static void suspend_all(struct rank *r)
 {
-    sleep_seconds(0.02);
+    sleep_seconds(1e-6 * (double)fault_draw(r, 0, 30000));
     for (int rank = 0; rank < r->size; rank++)
         kill(atomic_load(&r->board->seats[rank].pid), SIGSTOP);
     sleep_seconds(patient(r, 1.2 * r->test->peer_timeout));

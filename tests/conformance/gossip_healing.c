@@ -2,24 +2,13 @@
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "tests/conformance/cases.h"
-#include "tests/support/consensus.h"
+#include "tests/support/healing.h"
 #include "tests/support/membership.h"
-#include "tests/support/numbers.h"
 
 enum {
     HANDLES_MAX = 32,
-    /* News, offers and offers made again all take some. */
-    REPAIR_ROUNDS = 30,
-};
-
-struct setting {
-    const char *graph, *codec, *method;
-    double agreement; /* to which the survivors must come; 1e-4 by default */
-    size_t count;     /* 64 by default */
-    bool push_sum, moves_mean;
 };
 
 /* clang-format off */
@@ -72,54 +61,6 @@ static const struct setting every_codec[] = {
 /* clang-format on */
 
 static const struct setting *const tables[] = {a_few, large, every_graph, every_codec};
-
-static struct consensus open_with(struct rank *r, const struct setting *setting)
-{
-    return consensus_open(r,
-                          OPTIONS(.graph = setting->graph, .codec = setting->codec,
-                                  .method = setting->method, .push_sum = setting->push_sum),
-                          GW_F32, setting->count ? striped(setting->count) : 64);
-}
-
-static void check_hull(const struct consensus *c)
-{
-    for (size_t i = 0; i < c->count; i += 1 + c->count / 64) {
-        double low = 1, high = -1;
-        for (int rank = 0; rank < c->rank->size; rank++) {
-            low = fmin(low, round_to(GW_F32, noise(1, rank, i)));
-            high = fmax(high, round_to(GW_F32, noise(1, rank, i)));
-        }
-        CHECK_THAT(consensus_get(c, i) >= low - 1e-6 && consensus_get(c, i) <= high + 1e-6,
-                   "element %zu is %g, not from %g to %g", i, consensus_get(c, i), low, high);
-    }
-}
-
-static void run_rounds(struct consensus *c, const struct setting *setting, int rounds)
-{
-    check_context("%s, codec %s", setting->graph, setting->codec);
-    for (int round = 0; round < rounds; round++) {
-        OK(gw_gossip_average(c->gossip, c->x));
-        if (strcmp(setting->codec, "none") == 0)
-            check_hull(c);
-    }
-}
-
-/* From new values, so that nothing that was agreed before the repair counts. */
-static void check_repair(struct consensus *c, const struct setting *setting, gw_comm *survivors)
-{
-    struct rank *r = c->rank, view = *r;
-    view.comm = survivors;
-    c->rank = &view;
-    consensus_fill(c, 1);
-    double agreement = setting->agreement ? setting->agreement : 1e-4;
-    for (int rounds = 0; consensus_spread(c) > agreement; rounds += 20) {
-        CHECK_THAT(rounds < 5000, "they still differ by %g", consensus_spread(c));
-        run_rounds(c, setting, 20);
-    }
-    CHECK_THAT(setting->moves_mean || consensus_drift(c) < 1e-5, "the mean has moved by %g",
-               consensus_drift(c));
-    c->rank = r;
-}
 
 /* Ranks 0 and 1 die at once. Rank 4 of 8 follows in the middle of the repairs, and splits a ring.
  */
@@ -268,65 +209,11 @@ static void heals_estimates_that_were_saved_after_a_repair(struct rank *r)
     free(state);
 }
 
-/* ---- A seeded fault, for soak.sh ---- */
-
-static void die_at_random(struct worker *worker)
-{
-    struct rank *r = worker->rank;
-    /* From 30 us to 60 ms, so that it falls in opening, in a shard, in a repair or in closing. */
-    sleep_seconds(30e-6 * pow(2, (double)fault_draw(r, 10 + r->id, 1100) / 100));
-    rank_die(r);
-}
-
-static const struct setting *draw_setting(struct rank *r)
-{
-    const struct setting *table = tables[fault_draw(r, 0, COUNT_OF(tables))];
-    size_t count = 0;
-    while (table[count].graph)
-        count++;
-    return &table[fault_draw(r, 1, count)];
-}
-
-static void heals_a_random_fault(struct rank *r)
-{
-    const struct setting *setting = draw_setting(r);
-    int victims[] = {(int)fault_draw(r, 2, 8), (int)fault_draw(r, 3, 8)};
-    bool doomed = r->id == victims[0] || r->id == victims[1];
-    struct consensus c = open_with(r, setting);
-    gw_comm *survivors;
-    OK(gw_split(r->comm, doomed ? GW_NO_GROUP : 0, 0, &survivors));
-    MEET(r);
-    struct worker killer;
-    if (doomed)
-        worker_start(&killer, r, die_at_random, 0, NULL);
-
-    /* This may succeed on some ranks only. */
-    gw_gossip *spare;
-    int result = STEP(gw_gossip_open(r->comm, "ring", "none", 1, GW_F32, &spare));
-    CHECK(result == 0 || result == -ECONNRESET);
-    for (int round = 0; spare && round < 3; round++)
-        OK(gw_gossip_average(spare, &(float){1}));
-    STEP(gw_gossip_close(spare));
-
-    run_rounds(&c, setting, 20);
-    if (doomed) {
-        consensus_close(&c);
-        gw_close(r->comm);
-        worker_join(&killer);
-    }
-    /* A victim has closed or died, and the rounds find out which. */
-    run_rounds(&c, setting, 4 * REPAIR_ROUNDS);
-    check_repair(&c, setting, survivors);
-    consensus_close(&c);
-    OK(gw_close(survivors));
-}
-
 const struct test_case gossip_healing_cases[] = {
     {.name = "gossip_heals", .run = heals, .ranks = 6, .flags = SIGNALLED},
     VARIANT(heals, "large_tensors", 1, 8, .flags = SIGNALLED | ONLY_BY_NAME),
     VARIANT(heals, "every_graph", 2, 8, .flags = SIGNALLED | ONLY_BY_NAME),
     VARIANT(heals, "every_codec", 3, 8, .flags = SIGNALLED | ONLY_BY_NAME),
-    CASE(heals_a_random_fault, 8, .flags = SIGNALLED | ONLY_BY_NAME),
     CASE(heals_over_ranks_that_close, 5, .flags = ONLY_BY_NAME),
     CASE(heals_nothing_when_a_finished_rank_exits, 4, .flags = SIGNALLED | ONLY_BY_NAME),
     CASE(heals_estimates_that_were_saved_after_a_repair, 4, .flags = ONLY_BY_NAME),

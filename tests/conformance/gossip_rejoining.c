@@ -170,6 +170,34 @@ static void heals_nothing_for_a_rank_that_rejoins_too_late(struct rank *r)
     AWAIT(r, REFUSED, 1);
 }
 
+/* Its request for the model, which takes more than a window, and its goodbye both find the donor
+ * away. */
+static void heals_when_a_rejoined_rank_gives_up_on_the_model(struct rank *r)
+{
+    enum {
+        DONOR = VICTIM + 1
+    };
+    if (r->life > 0)
+        rank_open(r);
+    struct consensus c = consensus_reopen(r, OPTIONS(.graph = "ring"), GW_F32, 40 * SLOT_BYTES / 4);
+    if (r->life > 0) {
+        RETURNS(gw_gossip_fetch(c.gossip, &c.x), -ETIMEDOUT);
+        OK(gw_send(r->comm, DONOR, 0, NULL, 0));
+        post(r, 0);
+    } else {
+        consensus_fill(&c, 1);
+        MEET(r);
+        if (r->id == VICTIM)
+            rank_restart(r);
+        AWAIT(r, 0, 1);
+        if (r->id == DONOR)
+            OK(gw_recv(r->comm, VICTIM, 0, NULL, 0, NULL));
+        consensus_run(&c, 2);
+    }
+    leave_together(r, r->size);
+    consensus_close(&c);
+}
+
 const struct test_case gossip_rejoining_cases[] = {
     VARIANT(gossip_rank_rejoins, "a_ring", 0, 4, .flags = SIGNALLED),
     {.name = "heals_several_handles_for_a_rank_that_rejoins",
@@ -178,5 +206,7 @@ const struct test_case gossip_rejoining_cases[] = {
      .ranks = 6,
      .flags = SIGNALLED | ONLY_BY_NAME},
     CASE(heals_nothing_for_a_rank_that_rejoins_too_late, 3, .flags = SIGNALLED | ONLY_BY_NAME),
+    CASE(heals_when_a_rejoined_rank_gives_up_on_the_model, 2, .flags = SIGNALLED | ONLY_BY_NAME,
+         .op_timeout = 1),
     END_OF_CASES,
 };

@@ -31,6 +31,7 @@ conformance = executable(
     'requests.c',
     'scatter.c',
     'shrink.c',
+    'soak.c',
     'strangers.c',
     'stuck.c',
   ),
@@ -48,6 +49,7 @@ brisk_pace = sanitized ? pace : ['--scale', '4']
 few_ranks = ['--max-ranks', '17']
 all_of_members = [
   ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
+  ['heals_*', 'gossip_deadline_*'],
 ]
 
 # CI has time for the cases that mostly compute on a few arrangements only. The suite long runs them
@@ -194,11 +196,19 @@ foreach name, run : conformance_runs
   )
 endforeach
 
-test(
-  'conformance-soak',
-  find_program('soak.sh'),
-  args: [conformance, '1000'],
-  suite: ['conformance', 'long'],
-  depends: [gradwire_command, module_targets],
-  timeout: 3600,
-)
+# The short form has each kind of fault once on each driver.
+soak_runs = {
+  'soak-short': [['--jobs', '4', '--patience', '2', '--all'], 'slow'],
+  'soak': [['--jobs', '2', '--faults', '1000'], 'long'],
+}
+foreach name, run : soak_runs
+  test(
+    'conformance-' + name,
+    find_program('soak.sh'),
+    args: [run[0], meson.project_build_root()],
+    suite: ['conformance', 'privileged', run[1]],
+    depends: [conformance, gradwire_command, module_targets],
+    is_parallel: false,
+    timeout: name == 'soak' ? 3600 : 600,
+  )
+endforeach

@@ -8,7 +8,7 @@
 #   host 3  198.18.3.13  MTU 1400 ---------------+
 #
 # If the kernel has IPv6, 198.18.N.M is also fd00:N::M. Each host's interface is ethHOST, and
-# $HOSTS/HOST is its namespace, for nsenter.
+# $HOSTS/HOST is its namespace, for nsenter, and $HOSTS/router the router's.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -59,6 +59,8 @@ add_host() {
 
 # The namespaces end with this mount, which ends with the last process.
 mount -t tmpfs hosts "$HOSTS"
+touch "$HOSTS/router"
+mount --bind /proc/self/ns/net "$HOSTS/router"
 sh -c "ip link set lo up; $no_waiting"
 echo 1 >/proc/sys/net/ipv4/ip_forward
 [[ ! -d /proc/sys/net/ipv6 ]] || echo 1 >/proc/sys/net/ipv6/conf/all/forwarding

@@ -116,6 +116,11 @@ test_a_black_hole_for_long_packets_is_named() {
     has err 'took none of the tcp data.*MTU'
 }
 
+test_rounds_stay_connected_when_every_rank_loses_a_link() {
+    trap 'nft delete table inet filter &>/dev/null' EXIT
+    FAULT_CUT=$(dirname "$LAUNCH")/cut.sh conforms shm,udp 'lost_links_*'
+}
+
 # ---- The trainer ----
 
 test_training_on_shm_and_tcp() {

@@ -27,6 +27,7 @@ struct board_seat {
     atomic_int verdict;
     atomic_intptr_t step; /* see board_set_step() */
     _Atomic uint64_t value;
+    _Atomic uint64_t struck_at; /* see fault_note() */
 };
 
 struct board {

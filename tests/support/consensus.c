@@ -5,8 +5,8 @@
 
 #include "tests/support/numbers.h"
 
-struct consensus consensus_open(struct rank *r, const gw_gossip_options *options, gw_dtype type,
-                                size_t count)
+struct consensus consensus_reopen(struct rank *r, const gw_gossip_options *options, gw_dtype type,
+                                  size_t count)
 {
     check_context("%s, codec %s, method %s, %zu x %s", options->graph ? options->graph : "ring",
                   options->codec ? options->codec : "none",
@@ -18,6 +18,13 @@ struct consensus consensus_open(struct rank *r, const gw_gossip_options *options
     c.x = c.buffer.data;
     c.target = calloc(count + 1, sizeof *c.target);
     CHECK(c.target);
+    return c;
+}
+
+struct consensus consensus_open(struct rank *r, const gw_gossip_options *options, gw_dtype type,
+                                size_t count)
+{
+    struct consensus c = consensus_reopen(r, options, type, count);
     consensus_fill(&c, 1);
     return c;
 }

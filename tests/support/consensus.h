@@ -19,6 +19,9 @@ struct consensus {
 /* All of these but the accessors are collective. Opening fills the tensor with the seed 1. */
 struct consensus consensus_open(struct rank *r, const gw_gossip_options *options, gw_dtype type,
                                 size_t count);
+/* For a rank that has rejoined: not collective, and the tensor is left as it is. */
+struct consensus consensus_reopen(struct rank *r, const gw_gossip_options *options, gw_dtype type,
+                                  size_t count);
 void consensus_close(struct consensus *c);
 
 /* Noise from -1 to 1. It notes the target. */

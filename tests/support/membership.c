@@ -48,10 +48,28 @@ void leave_together(struct rank *r, int count)
     AWAIT(r, BOARD_COUNTERS - 1, (unsigned)count);
 }
 
-uint64_t fault_draw(struct rank *r, uint64_t what, uint64_t limit)
+uint64_t fault_seed(struct rank *r)
 {
     const char *given = getenv("FAULT_SEED");
-    uint64_t seed = given ? strtoull(given, NULL, 10) : digest(0, r->folder, strlen(r->folder));
-    check_context("FAULT_SEED=%llu", (unsigned long long)seed);
-    return scramble(scramble(seed) + what) % limit;
+    return given ? strtoull(given, NULL, 10) : digest(0, r->folder, strlen(r->folder));
+}
+
+uint64_t fault_draw(struct rank *r, uint64_t what, uint64_t limit)
+{
+    check_context("FAULT_SEED=%llu", (unsigned long long)fault_seed(r));
+    return scramble(scramble(fault_seed(r)) + what) % limit;
+}
+
+void fault_note(struct rank *r)
+{
+    atomic_store(&r->board->seats[r->id].struck_at, (uint64_t)(seconds_now() * 1e6));
+}
+
+void known_within(struct rank *r, int victim, double seconds)
+{
+    double took = seconds_now() - 1e-6 * (double)atomic_load(&r->board->seats[victim].struck_at);
+    CHECK_THAT(took < patient(r, seconds), "it took %.2f s", took);
+    /* For soak.sh. */
+    if (getenv("FAULT_TIMES"))
+        fprintf(stderr, "known after %.3f s\n", took);
 }

@@ -14,7 +14,13 @@ void await_stopped(struct rank *r, int rank);
 /* Wait until so many ranks have called it, so that none sees another close. Once in a case. */
 void leave_together(struct rank *r, int count);
 
-/* A number below `limit` for each `what`, the same on all ranks. FAULT_SEED repeats it. */
+/* FAULT_SEED, or else a number that is the same on all ranks. */
+uint64_t fault_seed(struct rank *r);
+/* A number below `limit` for each `what`, which follows from the seed. */
 uint64_t fault_draw(struct rank *r, uint64_t what, uint64_t limit);
+
+/* Note that a fault strikes this rank now; check that no more time has passed since, and say it. */
+void fault_note(struct rank *r);
+void known_within(struct rank *r, int victim, double seconds);
 
 #endif

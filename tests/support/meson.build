@@ -7,6 +7,7 @@ test_support_lib = static_library(
     'check.c',
     'coding.c',
     'consensus.c',
+    'healing.c',
     'job.c',
     'membership.c',
     'numbers.c',

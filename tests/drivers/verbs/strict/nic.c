@@ -12,6 +12,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/drivers/verbs/strict/objects.h"
@@ -211,7 +212,50 @@ static void receive_packets(struct strict_qp *qp, struct packet *packet)
     }
 }
 
+/* ---- An unplugged cable ---- */
+
+static bool is_unplugged(void)
+{
+    const char *folder = getenv("STRICT_FABRIC"), *rank = getenv("GW_RANK");
+    char path[128];
+    if (!folder || !rank)
+        return false;
+    snprintf(path, sizeof path, "%.80s/unplugged-%.10s", folder, rank);
+    return access(path, F_OK) == 0;
+}
+
+/* This end plays both, so the peer's requests too fail when its retries would have run out. */
+static void lose_packets(struct strict_qp *qp, struct packet *packet)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    uint64_t now = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    bool lost = qp->sq.completed < qp->sq.posted || qp->owes_answer;
+    while (recv(qp->socket, packet, sizeof *packet, 0) > 0)
+        lost = true;
+    if (lost && !qp->lost_since)
+        qp->lost_since = now;
+    qp->blocked = qp->owes_answer = false;
+    if (!qp->lost_since || qp->answer != IBV_WC_SUCCESS ||
+        now < qp->lost_since + (qp->attr.retry_cnt + 1U) * (4096ULL << qp->attr.timeout))
+        return;
+    qp->answer = IBV_WC_RETRY_EXC_ERR;
+    memset(packet, 0, offsetof(struct packet, data));
+    packet->is_answer = true;
+    packet->status = qp->answer;
+    emit(qp, packet);
+    fail_send(qp, qp->answer);
+}
+
 /* ---- The thread ---- */
+
+static void flush(struct strict_qp *qp)
+{
+    while (qp->state == IBV_QPS_ERR && qp->sq.completed < qp->sq.posted)
+        strict_complete_send(qp, IBV_WC_WR_FLUSH_ERR);
+    while (qp->state == IBV_QPS_ERR && qp->rq.completed < qp->rq.posted)
+        strict_complete_receive(qp, (struct ibv_wc){.status = IBV_WC_WR_FLUSH_ERR});
+}
 
 /* With `probing`, an answer is repeated to learn whether the peer is still there. */
 static bool serve(struct strict_qp *qp, struct packet *packet, bool probing)
@@ -227,10 +271,7 @@ static bool serve(struct strict_qp *qp, struct packet *packet, bool probing)
     int pieces = 0;
     while (pieces < PIECES_PER_TURN && transmit_piece(qp, packet))
         pieces++;
-    while (qp->state == IBV_QPS_ERR && qp->sq.completed < qp->sq.posted)
-        strict_complete_send(qp, IBV_WC_WR_FLUSH_ERR);
-    while (qp->state == IBV_QPS_ERR && qp->rq.completed < qp->rq.posted)
-        strict_complete_receive(qp, (struct ibv_wc){.status = IBV_WC_WR_FLUSH_ERR});
+    flush(qp);
     return pieces == PIECES_PER_TURN;
 }
 
@@ -244,6 +285,13 @@ static int turn(struct strict_context *context, struct pollfd *fds, unsigned fir
         struct strict_qp *qp = context->qps[place];
         if (!qp) {
             fds[place] = (struct pollfd){.fd = -1};
+            continue;
+        }
+        if (context->unplugged) {
+            lose_packets(qp, &packet);
+            flush(qp);
+            wait = PROBE_MS;
+            fds[place] = (struct pollfd){qp->socket, POLLIN, 0};
             continue;
         }
         if (fds[place].revents & ~POLLOUT)
@@ -264,6 +312,7 @@ static void *run_nic(void *argument)
     unsigned seed = (unsigned)gettid();
     for (bool silent = false;;) {
         strict_lock(&context->context);
+        context->unplugged = context->unplugged || is_unplugged();
         int wait = turn(context, fds + 1, rand_r(&seed), silent);
         unsigned count = 1 + context->qps_end;
         bool closing = context->closing;

@@ -74,6 +74,7 @@ struct strict_qp {
     bool owes_answer;
     enum ibv_wc_status answer;
     struct strict_hidden writes; /* since the last message */
+    uint64_t lost_since;         /* ns, when it first lost a packet to an unplugged cable */
     bool has_event, event_unacknowledged;
 };
 
@@ -109,7 +110,7 @@ struct strict_context {
 
     pthread_t nic;
     int doorbell;
-    bool has_nic, closing;
+    bool has_nic, closing, unplugged;
 };
 
 #define STRICT_EACH_QP(qp, context)                                                                \

@@ -109,6 +109,8 @@ static bool make_ready_to_send(struct strict_qp *qp, const struct ibv_qp_attr *a
     strict_demand(attr->timeout != 0 && attr->rnr_retry < FOR_EVER,
                   "a queue pair would wait for ever for its peer");
     qp->attr.sq_psn = attr->sq_psn;
+    qp->attr.timeout = attr->timeout;
+    qp->attr.retry_cnt = attr->retry_cnt;
     return attr->retry_cnt <= FOR_EVER && attr->max_rd_atomic <= 1;
 }
 
