@@ -54,7 +54,9 @@ int gw_channel_open(struct gw_lane *lane, const gw_comm *comm, uint32_t id,
     channel->inputs = calloc(ranks, sizeof(void *));
     channel->targets = calloc(ranks, sizeof(void *));
     channel->outlived = calloc(ranks, sizeof(void *));
-    if (channel->by_rank && channel->outlived && channel->inputs && channel->targets)
+    channel->resigned = calloc(ranks, sizeof(void *));
+    if (channel->by_rank && channel->outlived && channel->resigned && channel->inputs &&
+        channel->targets)
         return 0;
     gw_channel_close(channel);
     return -ENOMEM;
@@ -83,6 +85,7 @@ void gw_channel_close(struct gw_channel *channel)
     gw_list_remove(&channel->in_lane);
     free(channel->targets);
     free(channel->inputs);
+    free(channel->resigned);
     free(channel->outlived);
     free(channel->by_rank);
     free(channel);
@@ -114,6 +117,11 @@ void gw_channel_admit(struct gw_channel *channel, int rank)
     if (channel->outlived[rank])
         forget_streams(channel, rank);
     channel->outlived[rank] = NULL;
+    struct gw_peer *resigned = channel->resigned[rank];
+    struct gw_stream *stream = resigned ? gw_stream_of(channel, rank, GW_FLOW_MAIN) : NULL;
+    if (stream && stream->peer == resigned)
+        stream->ended = true;
+    channel->resigned[rank] = NULL;
 }
 
 void gw_channel_fail(struct gw_channel *channel, uint32_t from, int error, const char *text)
@@ -209,6 +217,8 @@ static bool deliver(struct gw_peer *peer, const struct gw_header *header, const 
         return gw_peer_reject(peer, "a shard of an unknown flow");
     /* A channel is opened on all ranks before any uses it, so an unknown one has been closed. */
     struct gw_channel *channel = find(peer->lane, header->channel);
+    if (channel && channel->outlived[peer->rank] && header->kind == GW_FRAME_END)
+        channel->resigned[peer->rank] = peer;
     if (!channel || channel->outlived[peer->rank])
         return false;
     struct gw_stream *stream = gw_stream_of(channel, peer->rank, header->flow);

@@ -105,6 +105,7 @@ struct gw_channel {
     struct gw_list in_lane, in_running;
     struct gw_stream **by_rank; /* GW_FLOWS for each rank of the world */
     struct gw_peer **outlived;  /* by rank: NULL, or the earlier life that it still deals with */
+    struct gw_peer **resigned;  /* by rank: NULL, or a later life that sent END meanwhile */
     struct gw_list streams, filled, unsent;
     struct gw_part part;
 

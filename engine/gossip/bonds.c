@@ -72,17 +72,28 @@ void gw_bond_note_standing(gw_gossip *gossip, int rank, uint32_t standing)
     gossip->mender.wishes_are_stale = true;
 }
 
+static bool is_unreachable(const gw_gossip *gossip, int rank)
+{
+    struct gw_life latest = gw_roll_life(gossip->comm, gw_world_rank(gossip->comm, rank));
+    return latest.state == GW_RANK_UNREACHABLE &&
+           latest.incarnation == gossip->mender.bonds[rank].life;
+}
+
 void gw_bond_lose(gw_gossip *gossip, int rank)
 {
     struct gw_bond *bond = &gossip->mender.bonds[rank];
+    bool unreachable = is_unreachable(gossip, rank);
+    gossip->mender.wishes_are_stale |= unreachable != bond->unreachable;
     *bond = (struct gw_bond){.life = bond->life,
                              .standing = bond->standing,
+                             .unreachable = unreachable,
                              .missed = bond->missed || bond->now.hears,
                              .wants_model = bond->wants_model,
                              .is_known = bond->is_known,
                              .home = bond->home,
                              .estimates = bond->estimates};
-    gw_bond_note_standing(gossip, rank, 2 * bond->life + 1);
+    if (!unreachable)
+        gw_bond_note_standing(gossip, rank, 2 * bond->life + 1);
 }
 
 bool gw_bonds_update(gw_gossip *gossip)
@@ -100,9 +111,10 @@ bool gw_bonds_update(gw_gossip *gossip)
         uint32_t life;
         if (rank == comm->rank)
             continue;
-        if (gw_bonds_read_roll(comm, rank, &life) || life != bond->life)
+        if (gw_bonds_read_roll(comm, rank, &life) || life != bond->life || bond->unreachable ||
+            is_unreachable(gossip, rank))
             gw_bond_lose(gossip, rank);
-        mender->out[rank] = bond->standing != 2 * bond->life;
+        mender->out[rank] = bond->unreachable || bond->standing != 2 * bond->life;
     }
     mender->wishes_are_stale = !gw_graph_repair(&gossip->graph, mender->out, mender->wishes);
     return !mender->wishes_are_stale;

@@ -23,6 +23,8 @@ struct gw_bond {
     /* Twice the latest life that is known to have taken part, plus 1 if that is out. It only rises.
      */
     uint32_t standing;
+    /* Its link has failed. That is not passed on, or all who had lost a link would be shunned. */
+    bool unreachable;
 
     struct gw_terms now, next;
     uint64_t first; /* the round from which `next` holds */
@@ -97,12 +99,12 @@ bool gw_talk_is_due(const gw_gossip *gossip, int rank);
 bool gw_talk_offer_step(struct gw_channel *channel);
 bool gw_talk_errand_step(struct gw_channel *channel);
 /* On the first lane: tell a rank that the model follows, as it is before this round. */
-void gw_talk_announce_model(gw_gossip *gossip, int rank, uint64_t round);
+void gw_talk_announce_model(gw_gossip *gossip, int rank, uint32_t life, uint64_t round);
 
 /* ---- copy.c: dense copies ahead of a round ---- */
 
 int gw_copy_estimates(gw_gossip *gossip, uint64_t round);
-int gw_copy_model_to(gw_gossip *gossip, uint64_t round, int rank);
+int gw_copy_model_to(gw_gossip *gossip, uint64_t round, int rank, uint32_t life);
 /* `*whole` is false if the rank went before it had sent all. */
 int gw_copy_model_from(gw_gossip *gossip, uint64_t round, int rank, bool *whole);
 

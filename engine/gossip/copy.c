@@ -15,6 +15,7 @@ typedef struct span locate(const struct gw_piece *piece, size_t place);
 struct copy {
     locate *from, *to; /* either may be NULL */
     int rank;          /* the other end, or -1 for all fresh sources */
+    uint32_t life;     /* if not 0, the only life of that rank that wants it */
     uint64_t round;
     atomic_bool broken;
 };
@@ -73,7 +74,9 @@ static bool trade_with(struct gw_channel *channel, int rank, size_t place)
     struct gw_stream *stream = gw_part_stream(channel, rank, GW_FLOW_GREETING);
     if (!rounds || !stream)
         return false;
-    bool over = gw_stream_is_over(rounds), worked = false;
+    bool over =
+        gw_stream_is_over(rounds) || (copy->life && copy->life != rounds->peer->incarnation);
+    bool worked = false;
     bool sending = copy->from && stream->sent < stripe->piece_count && !over;
     bool taking = copy->to && stream->taken < stripe->piece_count;
     if (taking && over && !gw_stream_peek(stream)) {
@@ -100,7 +103,7 @@ static bool step(struct gw_channel *channel)
     bool worked = false;
     if (copy->rank >= 0 && !copy->to && channel->lane->index == 0 && !channel->part.greeted) {
         channel->part.greeted = true;
-        gw_talk_announce_model(gossip, copy->rank, copy->round);
+        gw_talk_announce_model(gossip, copy->rank, copy->life, copy->round);
     }
     channel->part.over = true;
     if (copy->rank >= 0)
@@ -120,17 +123,17 @@ static int run(gw_gossip *gossip, struct copy *copy)
 
 int gw_copy_estimates(gw_gossip *gossip, uint64_t round)
 {
-    return run(gossip, &(struct copy){own_estimate, their_estimate, -1, round, false});
+    return run(gossip, &(struct copy){own_estimate, their_estimate, -1, 0, round, false});
 }
 
-int gw_copy_model_to(gw_gossip *gossip, uint64_t round, int rank)
+int gw_copy_model_to(gw_gossip *gossip, uint64_t round, int rank, uint32_t life)
 {
-    return run(gossip, &(struct copy){tensor, NULL, rank, round, false});
+    return run(gossip, &(struct copy){tensor, NULL, rank, life, round, false});
 }
 
 int gw_copy_model_from(gw_gossip *gossip, uint64_t round, int rank, bool *whole)
 {
-    struct copy copy = {NULL, tensor, rank, round, false};
+    struct copy copy = {NULL, tensor, rank, 0, round, false};
     int error = run(gossip, &copy);
     *whole = !error && !atomic_load(&copy.broken);
     return error;

@@ -155,9 +155,10 @@ static int give_models(gw_gossip *gossip, uint64_t round)
         struct gw_bond *bond = &gossip->mender.bonds[rank];
         if (!bond->wants_model || bond->wants_model != bond->life)
             continue;
+        uint32_t life = bond->wants_model;
         bond->wants_model = 0;
         pthread_mutex_unlock(&gossip->mender.lock);
-        error = gw_copy_model_to(gossip, round, rank);
+        error = gw_copy_model_to(gossip, round, rank, life);
         pthread_mutex_lock(&gossip->mender.lock);
     }
     return error;

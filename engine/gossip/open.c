@@ -185,8 +185,8 @@ static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vot
     for (int rank = 0; !error && rank < comm->size; rank++)
         if (memcmp(&ours, &all[rank], sizeof ours) != 0)
             error = explain(gossip, options, rank);
-    /* After a death others may have succeeded, and must not wait for this rank's rounds. */
-    if (error == -ECONNRESET && !own_error)
+    /* After these others may have succeeded, and must not wait for this rank's rounds. */
+    if ((error == -ECONNRESET || error == -ETIMEDOUT || error == -ECANCELED) && !own_error)
         gw_gossip_leave(gossip);
     else if (error)
         gw_bundle_close(&gossip->bundle, NULL, 0);

@@ -168,12 +168,12 @@ bool gw_talk_errand_step(struct gw_channel *channel)
     return worked;
 }
 
-void gw_talk_announce_model(gw_gossip *gossip, int rank, uint64_t round)
+void gw_talk_announce_model(gw_gossip *gossip, int rank, uint32_t life, uint64_t round)
 {
     struct gw_channel *channel = gossip->bundle.channels[0];
     struct gw_stream *stream = gw_part_stream(channel, rank, GW_FLOW_MAIN);
     pthread_mutex_lock(&gossip->mender.lock);
-    if (stream)
+    if (stream && stream->peer->incarnation == life)
         say(gossip, stream->peer, channel->id, GW_BOND_GRANTED, &(struct note){.values = {round}});
     pthread_mutex_unlock(&gossip->mender.lock);
 }
