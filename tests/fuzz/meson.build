@@ -3,6 +3,15 @@ fuzz_targets = {
   'packets': [files('packets.c', 'conversation.c') + dpdk_header_sources, proto_dep],
 }
 
+# The rank under test starts no threads, and takes its blocks where ASan can see them.
+staged = ['gw_progress_start', 'gw_control_join', 'gw_control_leave', 'gw_block_take', 'gw_block_give']
+fuzz_targets += {
+  'frames': [
+    files('frames.c', 'frames_seeds.c', 'stage.c', 'stage_control.c', 'stage_links.c'),
+    [gradwire_internal_dep, declare_dependency(link_args: '-Wl,--wrap=' + ',--wrap='.join(staged))],
+  ],
+}
+
 fuzzing = get_option('libfuzzer')
 fuzz_harness = static_library(
   'fuzz_harness',
