@@ -29,19 +29,28 @@ static size_t count_waiting(const struct gw_lobby *lobby)
     return count;
 }
 
-static bool turn_out_oldest(struct gw_lobby *lobby)
+/* The oldest stranger, or else the oldest that has proved the key and waits for its answer. */
+static struct gw_connection *first_to_go(const struct gw_lobby *lobby)
 {
+    struct gw_connection *proven = NULL;
     GW_LIST_EACH (at, lobby->connections) {
         struct gw_connection *connection = gw_connection_at(at);
-        if (connection->rank >= 0)
-            continue;
-        lobby->full_until = connection->last_heard + LEAST_STAY;
-        if (gw_now() < lobby->full_until)
-            return false;
-        gw_connection_free(connection);
-        return true;
+        if (connection->rank < 0 && connection->session.stage != GW_PROVEN)
+            return connection;
+        if (connection->rank < 0 && !proven)
+            proven = connection;
     }
-    return false;
+    return proven;
+}
+
+static bool make_room(struct gw_lobby *lobby)
+{
+    struct gw_connection *connection = first_to_go(lobby);
+    lobby->full_until = connection ? connection->last_heard + LEAST_STAY : 0;
+    if (!connection || gw_now() < lobby->full_until)
+        return false;
+    gw_connection_free(connection);
+    return true;
 }
 
 static bool has_caller(int listener)
@@ -53,7 +62,7 @@ int gw_lobby_admit(struct gw_lobby *lobby, int listener, const struct gw_key *ke
 {
     size_t room = places(lobby), waiting = count_waiting(lobby);
     for (unsigned i = 0; i < ACCEPTS_PER_TURN && has_caller(listener); i++) {
-        if (waiting >= room && !turn_out_oldest(lobby))
+        if (waiting >= room && !make_room(lobby))
             return 0;
         waiting -= waiting >= room;
         int error = gw_connection_accept(lobby->connections, listener, key, sign);
