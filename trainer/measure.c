@@ -79,7 +79,8 @@ int job_measure(struct job *job, struct train_report *report)
     report->test_loss = sums[TEST_LOSS] / tested;
     report->test_accuracy = sums[TEST_CORRECT] / tested;
     report->distance = sqrt(sums[SQUARED_DISTANCE] / ranks);
-    report->wire_bytes = (uint64_t)sums[WIRE_BYTES];
+    /* A checkpoint may have held any count. */
+    report->wire_bytes = (uint64_t)fmin(sums[WIRE_BYTES], 0x1p62);
     report->seconds = sums[SECONDS] / ranks;
     report->communication_share = sums[SECONDS] > 0 ? sums[COMMUNICATING] / sums[SECONDS] : 0;
     return 0;

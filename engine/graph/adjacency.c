@@ -81,9 +81,11 @@ static int take_labelled_lines(struct gw_listing *listing, unsigned *line_of)
  */
 static bool only_points_down(const struct gw_listing *listing, const unsigned *line_of)
 {
-    for (const struct gw_arc *arc = listing->arcs; arc < listing->arcs + listing->count; arc++)
-        if (line_of[arc->to] && line_of[arc->to] < line_of[arc->from])
+    for (size_t i = 0; i < listing->count; i++) {
+        struct gw_arc arc = listing->arcs[i];
+        if (line_of[arc.to] && line_of[arc.to] < line_of[arc.from])
             return false;
+    }
     return true;
 }
 

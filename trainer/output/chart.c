@@ -57,7 +57,9 @@ static void fit_axis(struct axis *axis, double least, double most, double finest
     double power = pow(10, floor(log10(rough))), ratio = rough / power;
     axis->step = power * (ratio <= 1 ? 1 : ratio <= 2 ? 2 : ratio <= 5 ? 5 : 10);
     axis->low = floor(least / axis->step) * axis->step;
-    axis->intervals = (int)fmax(1, ceil((most - axis->low) / axis->step - 1e-9));
+    double intervals = fmax(1, ceil((most - axis->low) / axis->step - 1e-9));
+    /* Rounding `low` down adds at most one. A span that overflows would add any number. */
+    axis->intervals = (int)fmin(intervals, INTERVALS_MAX + 1);
 }
 
 static double x_of(const struct plot *plot, size_t index)
