@@ -14,18 +14,20 @@ struct bytes {
 };
 
 static size_t part_count;
-static char scratch[PATH_MAX];
+static char scratch[PATH_MAX], last_message[1024] = "none";
 static struct bytes blocks;       /* pointers, from fuzz_alloc() */
 static struct bytes seed, sowing; /* the seed being written, and those before it as pieces */
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {
-    fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, condition);
+    fprintf(stderr, "%s:%d: this does not hold: %s\nThe last message: %s\n", file, line, condition,
+            last_message);
     abort();
 }
 
 void fuzz_check_message(const char *text)
 {
+    snprintf(last_message, sizeof last_message, "%s", text);
     FUZZ_CHECK(*text);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++)
         FUZZ_CHECK(*at >= ' ' && *at != 0x7f);
@@ -208,8 +210,10 @@ static size_t sow(uint8_t part, const char *folder)
         if (folder)
             fuzz_write_file(path, seed.data, seed.count);
         if (!fuzz_run(seed.data, seed.count)) {
-            fprintf(stderr, "the seed %s is refused, so what lies behind is not fuzzed\n",
-                    strrchr(path, '/') + 1);
+            fprintf(
+                stderr,
+                "the seed %s is refused, so what lies behind is not fuzzed\nThe last message: %s\n",
+                strrchr(path, '/') + 1, last_message);
             exit(EXIT_FAILURE);
         }
         empty(&seed);

@@ -1,5 +1,28 @@
+puppet_wraps = []
+foreach name : [
+  'accept4',
+  'bind',
+  'connect',
+  'gw_connections_drain',
+  'gw_now',
+  'gw_poll_until',
+  'gw_session_check',
+  'gw_watch_wait',
+  'poll',
+]
+  puppet_wraps += '-Wl,--wrap=' + name
+endforeach
+
 # name: [sources, dependencies]. scripts/fuzz finds the targets by their programs' names.
 fuzz_targets = {
+  'checkpoint': [files('checkpoint.c', 'library.c'), trainer_dep],
+  'codecs': [files('codecs.c', 'library.c'), gradwire_internal_dep],
+  'data': [files('data.c'), trainer_dep],
+  'graph': [files('graph.c', 'library.c'), gradwire_internal_dep],
+  'handshake': [
+    files('handshake.c', 'library.c', 'puppets.c'),
+    [gradwire_internal_dep, declare_dependency(link_args: puppet_wraps)],
+  ],
   'packets': [files('packets.c', 'conversation.c') + dpdk_header_sources, proto_dep],
 }
 
