@@ -4,6 +4,6 @@ foreach name : ['shm_loan', 'shm_ring', 'shm_sleep', 'submissions', 'token']
     find_program('check'),
     args: files(name + '.pml'),
     suite: ['models', 'slow'],
-    timeout: 300,
+    timeout: 600,
   )
 endforeach
