@@ -25,7 +25,7 @@
 #include "proto/frame.h"
 
 enum {
-    GW_DRIVER_ABI = 3,       /* a module built for another value is refused */
+    GW_DRIVER_ABI = 4,       /* a module built for another value is refused */
     GW_COPY_MAX = 4096,      /* the longest payload that a driver copies */
     GW_BUFFER_HEADROOM = 64, /* bytes before gw_buffer.data that a driver may use */
     GW_PLACED_MAX = 1 << 20, /* the longest payload that goes to a target */
@@ -168,6 +168,12 @@ struct gw_device_name {
     char text[64];
 };
 
+/* What a driver has measured of a link since it opened. */
+struct gw_link_figures {
+    uint64_t retransmits;
+    uint64_t rtt, least_rtt; /* both 0 before the first round trip */
+};
+
 /* One const instance per driver. Slots from `expose` on may be NULL; it goes with `forget`. */
 struct gw_driver {
     unsigned abi;
@@ -227,6 +233,11 @@ struct gw_driver {
     int (*node)(const struct gw_queue *queue);
     /* The link may need this region later. Register or share it now, if that can be afforded. */
     void (*prepare)(struct gw_link *link, const struct gw_region *region);
+
+    /* Without it the engine times round trips itself, and takes it that nothing is sent again. */
+    struct gw_link_figures (*measure)(struct gw_link *link);
+    /* For a NIC that counts only by port. From any thread; false if this one does not say. */
+    bool (*port_retransmits)(const struct gw_device_name *port, uint64_t *count);
 };
 
 /* The one symbol that a loadable module exports. */

@@ -15,6 +15,7 @@
 #include "engine/gossip/gossip.h"
 #include "engine/group.h"
 #include "engine/message/message.h"
+#include "engine/metrics/textfile.h"
 #include "proto/codec/codec.h"
 
 /* Under a small quota: no longer than going to sleep would take. */
@@ -159,6 +160,8 @@ static int start(gw_comm *comm, const gw_config *config)
         error = gw_timeline_open(comm);
     if (!error)
         error = gw_group_open(comm);
+    if (!error)
+        error = gw_textfile_start(comm);
     if (!error && comm->size > 1)
         error = gw_control_join(comm);
     /* By now the other ranks in this cgroup have counted their pollers too. */
@@ -171,6 +174,7 @@ static int start(gw_comm *comm, const gw_config *config)
 static void destroy(gw_comm *comm)
 {
     gw_control_leave(comm);
+    gw_textfile_stop(comm);
     for (unsigned i = 0; i < comm->lane_count; i++)
         gw_progress_stop(comm->lanes[i]);
     for (unsigned i = 0; i < comm->lane_count; i++)
@@ -290,33 +294,6 @@ void gw_free(gw_comm *comm, void *memory)
 const char *gw_version(void)
 {
     return GW_VERSION;
-}
-
-int gw_counter(const gw_comm *comm, const char *name, uint64_t *value)
-{
-    static const char *const names[GW_COUNTERS] = {
-        [GW_WIRE_BYTES_SENT] = "wire_bytes_sent", [GW_WIRE_BYTES_RECEIVED] = "wire_bytes_received",
-        [GW_FRAMES_SENT] = "frames_sent",         [GW_FRAMES_RECEIVED] = "frames_received",
-        [GW_STAGED_BYTES] = "staged_bytes",       [GW_COPIED_BYTES] = "copied_bytes",
-    };
-    int error = gw_comm_check(comm);
-    if (error)
-        return error;
-    if (!name || !value)
-        return gw_fail(-EINVAL, "gw_counter needs a name and a place for the value, not NULL");
-    if (strcmp(name, "allocations") == 0) {
-        *value = atomic_load_explicit(&comm->world->allocations, memory_order_relaxed);
-        return 0;
-    }
-    for (unsigned id = 0; id < GW_COUNTERS; id++) {
-        if (strcmp(name, names[id]) != 0)
-            continue;
-        *value = 0;
-        for (unsigned i = 0; i < comm->lane_count; i++)
-            *value += atomic_load_explicit(&comm->lanes[i]->counters[id], memory_order_relaxed);
-        return 0;
-    }
-    return gw_fail(-ENOENT, "there is no counter \"%.80s\"; gradwire.h lists them", name);
 }
 
 const char *gw_peer_driver(const gw_comm *comm, int peer)

@@ -63,6 +63,8 @@ engine_sources = files(
   'core/journal.c',
   'core/lane.c',
   'core/lives.c',
+  'core/log.c',
+  'core/meter.c',
   'core/numa.c',
   'core/launcher.c',
   'core/peer.c',
@@ -112,6 +114,9 @@ engine_sources = files(
   'message/receive.c',
   'message/request.c',
   'message/send.c',
+  'metrics/counters.c',
+  'metrics/prometheus.c',
+  'metrics/textfile.c',
 )
 
 engine_args = [

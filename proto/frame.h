@@ -36,6 +36,9 @@ enum gw_frame_kind {
     GW_FRAME_ABORT,  /* collectives have failed; the payload says why */
     GW_FRAME_BOND,   /* about an edge of a gossip handle; the argument is a gw_bond_word */
 
+    GW_FRAME_PING, /* to measure a round trip */
+    GW_FRAME_ECHO,
+
     GW_FRAME_KINDS,
 };
 

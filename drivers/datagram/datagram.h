@@ -71,6 +71,7 @@ bool gw_datagram_flush(struct gw_queue *opaque);
 bool gw_datagram_release(struct gw_link *link, uintptr_t hold);
 int gw_datagram_hear(struct gw_link *opaque, const struct gw_note *note, struct gw_reason *why);
 void gw_datagram_link_close(struct gw_link *opaque);
+struct gw_link_figures gw_datagram_measure(struct gw_link *opaque);
 
 /* Allocate a link of `bytes` bytes, cleared, and offer `address` to the peer. */
 int gw_datagram_link_open(struct gw_datagram_queue *queue, const struct gw_link_config *config,

@@ -45,6 +45,19 @@ bool gw_datagram_release(struct gw_link *link, uintptr_t hold)
     return true;
 }
 
+struct gw_link_figures gw_datagram_measure(struct gw_link *opaque)
+{
+    const struct gw_dg_sender *sender = &((struct gw_datagram_link *)opaque)->connection.sender;
+    const struct gw_dg_congestion *path = &sender->congestion;
+    struct gw_link_figures figures = {.retransmits = sender->segments_repeated};
+    /* Until the first sample, the round trip is a guess. */
+    if (path->least_rtt < GW_DG_NEVER / 2) {
+        figures.rtt = gw_dg_max(path->rtt, path->least_rtt);
+        figures.least_rtt = path->least_rtt;
+    }
+    return figures;
+}
+
 /* ---- Greeting ---- */
 
 static void tell(struct gw_datagram_link *link, enum gw_dg_step step)

@@ -319,6 +319,7 @@ const struct gw_driver *gw_module_driver(void)
         .queue_close = queue_close,
         .device_close = device_close,
         .node = node,
+        .measure = gw_datagram_measure,
     };
     return &driver;
 }

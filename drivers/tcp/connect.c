@@ -76,6 +76,7 @@ static void drop_socket(const struct gw_tcp_queue *queue, int fd)
 
 void gw_tcp_hang_up(struct gw_tcp_link *link)
 {
+    gw_tcp_measure((struct gw_link *)link);
     if (link->fd >= 0)
         drop_socket(link->queue, link->fd);
     link->fd = -1;

@@ -95,6 +95,7 @@ struct gw_tcp_link {
     struct gw_tcp_link *next, *next_busy;
     struct gw_tcp_invitation invitation;
     struct gw_tcp_token answer;
+    struct gw_link_figures figures; /* they outlast the socket */
     struct gw_tcp_outbox out;
     struct gw_tcp_inbox in;
 };
@@ -147,6 +148,10 @@ void gw_tcp_drop_outbox(struct gw_tcp_link *link);
 /* Read and deliver a burst. Returns whether anything came. */
 bool gw_tcp_receive(struct gw_tcp_link *link);
 bool gw_tcp_release(struct gw_link *handle, uintptr_t hold);
+
+/* measure.c */
+
+struct gw_link_figures gw_tcp_measure(struct gw_link *handle);
 
 /* watch.c */
 

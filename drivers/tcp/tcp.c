@@ -213,4 +213,5 @@ const struct gw_driver gw_tcp_driver = {
     .link_close = tcp_link_close,
     .queue_close = tcp_queue_close,
     .device_close = tcp_device_close,
+    .measure = gw_tcp_measure,
 };

@@ -400,4 +400,5 @@ const struct gw_driver gw_udp_driver = {
     .link_close = gw_datagram_link_close,
     .queue_close = queue_close,
     .device_close = device_close,
+    .measure = gw_datagram_measure,
 };

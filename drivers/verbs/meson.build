@@ -16,6 +16,7 @@ if ibverbs_dep.found()
         'queue.c',
         'rails.c',
         'receive.c',
+        'resends.c',
         'send.c',
         'survey.c',
       ),

@@ -4,6 +4,7 @@
 #include "drivers/verbs/link.h"
 #include "drivers/verbs/numa.h"
 #include "drivers/verbs/rails.h"
+#include "drivers/verbs/resends.h"
 
 static struct gw_device_name describe(const struct gw_link *link)
 {
@@ -51,6 +52,7 @@ const struct gw_driver *gw_module_driver(void)
         .forget = gw_verbs_forget,
         .node = node,
         .prepare = prepare,
+        .port_retransmits = gw_verbs_port_retransmits,
     };
     return &driver;
 }

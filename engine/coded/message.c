@@ -171,6 +171,8 @@ int gw_coded_send(gw_coder *coder, int peer, uint32_t tag, const void *data, siz
         wanted = gw_min(bound, 2 * writer.bytes);
     } while (writer.bytes > writer.capacity);
     error = gw_send(coder->comm, peer, tag, writer.message, writer.bytes);
+    if (!error)
+        gw_meter_saved(coder->comm, peer, GW_SENT, writer.bytes, count * gw_dtype_size(type));
     return gw_pass_end(&pass, error ? error : report("gw_coded_send", poison));
 }
 
@@ -312,9 +314,12 @@ int gw_coded_recv(gw_coder *coder, int peer, uint32_t tag, void *data, size_t ca
     snprintf(reader.what, sizeof reader.what, "the message from rank %d with tag %u",
              gw_world_rank(coder->comm, status->message.peer), status->message.tag);
     error = read_message(&reader, coder, data, capacity, type, status);
-    if (error && error != -EDOM)
+    if (error && error != -EDOM) {
         gw_message_put_back(coder->comm, message);
-    else
-        gw_release(coder->comm, message);
+        return error;
+    }
+    gw_meter_saved(coder->comm, status->message.peer, GW_RECEIVED, status->message.bytes,
+                   status->count * gw_dtype_size(type));
+    gw_release(coder->comm, message);
     return error;
 }

@@ -45,6 +45,7 @@ struct gw_stream {
     unsigned credits;
     uint64_t mark; /* of the last frame sent */
     bool has_lent;
+    bool stalled; /* for want of credit */
 
     unsigned received, consumed, owed;
     struct gw_shard inbox[GW_WINDOW];
@@ -193,6 +194,13 @@ static inline const struct gw_shard *gw_stream_peek(const struct gw_stream *stre
 {
     return stream->consumed == stream->received ? NULL
                                                 : &stream->inbox[stream->consumed % GW_WINDOW];
+}
+
+/* The shard of `bytes` that was just sent or popped stands for `raw_bytes`. */
+static inline void gw_stream_recount(struct gw_stream *stream, enum gw_direction direction,
+                                     size_t bytes, size_t raw_bytes)
+{
+    stream->peer->meter.traffic[direction].raw_bytes += raw_bytes - bytes;
 }
 
 /* Nothing more will arrive, and nothing sent will be read. */

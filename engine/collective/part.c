@@ -185,6 +185,14 @@ static void ask_for_loans(struct gw_channel *channel)
     }
 }
 
+static void end_stalls(struct gw_channel *channel)
+{
+    GW_LIST_EACH (at, &channel->streams) {
+        struct gw_stream *stream = GW_CONTAINER(at, struct gw_stream, in_channel);
+        gw_stall_set(stream->peer, &stream->stalled, false);
+    }
+}
+
 static void conclude(struct gw_channel *channel)
 {
     struct gw_part *part = &channel->part;
@@ -194,6 +202,8 @@ static void conclude(struct gw_channel *channel)
         part->slots[i] = NULL;
     }
     part->has_slots = false;
+    if (has_failed(channel) || part->job->tick)
+        end_stalls(channel);
     if (has_failed(channel) && !part->over) {
         part->error = channel->failure;
         /* Ranks close and give up because of a death, which is then what the user must hear of. */
@@ -276,8 +286,10 @@ static void wait_for(struct gw_stream *stream)
 
 bool gw_part_can_send(struct gw_stream *stream)
 {
-    if (stream && stream->credits == 0)
+    if (stream && stream->credits == 0) {
+        gw_stall_set(stream->peer, &stream->stalled, true);
         wait_for(stream);
+    }
     return stream && stream->credits > 0;
 }
 

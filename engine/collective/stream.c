@@ -113,6 +113,8 @@ bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
     stream->credits += header->credit;
     if (header->kind == GW_FRAME_END)
         stream->ended = true;
+    if (header->credit > 0 || stream->ended)
+        gw_stall_set(stream->peer, &stream->stalled, false);
     if (header->kind == GW_FRAME_CREDIT && header->argument)
         hear_word(stream, header);
     if (header->kind == GW_FRAME_END || header->kind == GW_FRAME_CREDIT ||
@@ -138,9 +140,22 @@ bool gw_stream_deliver(struct gw_stream *stream, const struct gw_header *header,
     return shard.hold != 0;
 }
 
+static void count_raw(struct gw_stream *stream, enum gw_direction direction, uint64_t offset,
+                      size_t bytes)
+{
+    const struct gw_job *job = stream->channel->part.job;
+    bool coded = job && job->codec_name;
+    if (coded && stream->flow == GW_FLOW_GREETING)
+        return;
+    if (coded)
+        bytes = gw_min(job->shard_elements, job->header.total - offset) * job->element_bytes;
+    stream->peer->meter.traffic[direction].raw_bytes += bytes;
+}
+
 void gw_stream_send(struct gw_stream *stream, struct gw_header header, const void *payload,
                     size_t bytes, struct gw_loan *loan)
 {
+    count_raw(stream, GW_SENT, header.offset, bytes);
     stream->credits--;
     stream->sent++;
     send_with_credit(stream, &header, payload, bytes, loan);
@@ -157,7 +172,9 @@ void gw_stream_tell(struct gw_stream *stream, enum gw_word word, uint32_t sequen
 
 bool gw_stream_pop(struct gw_stream *stream)
 {
-    bool intact = discard(stream, &stream->inbox[stream->consumed++ % GW_WINDOW]);
+    const struct gw_shard *shard = &stream->inbox[stream->consumed++ % GW_WINDOW];
+    count_raw(stream, GW_RECEIVED, shard->header.offset, shard->bytes);
+    bool intact = discard(stream, shard);
     stream->taken++;
     note_if_empty(stream);
     owe_credit(stream);
@@ -197,6 +214,7 @@ void gw_stream_detach(struct gw_stream *stream)
 
 void gw_stream_free(struct gw_stream *stream)
 {
+    gw_stall_set(stream->peer, &stream->stalled, false);
     truncate_inbox(stream, stream->consumed);
     free(stream);
 }

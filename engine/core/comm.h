@@ -55,6 +55,7 @@ struct gw_comm {
     struct gw_devices devices;
     const struct gw_uplink *uplink;
     struct gw_control *control;
+    struct gw_textfile *textfile;
     struct gw_roll *roll;
     struct gw_requests *requests;
 };

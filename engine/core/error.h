@@ -18,11 +18,14 @@ void gw_set_last_error(const char *format, ...) __attribute__((format(printf, 1,
         gw_failure;                                                                                \
     })
 
-/* One line on standard error. */
+/* One line for the log callback, or else on standard error. */
 void gw_log(enum gw_log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* For the whole process. -1 silences the log. */
+/* What GW_LOG says, for the whole process. -1 silences the log. */
 void gw_log_set_level(int level);
+
+/* Then this thread may own a lane, and must not wait for one. */
+bool gw_in_log_callback(void);
 
 /* Replace control characters, so that text from a peer or a file cannot steer a terminal. */
 void gw_make_printable(char *text);

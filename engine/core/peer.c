@@ -100,12 +100,21 @@ static void end_loan(struct gw_peer *peer, struct gw_loan *loan, bool trusted)
 static bool offer(struct gw_peer *peer, const struct gw_tx *frame)
 {
     struct gw_lane *lane = peer->lane;
-    if (!peer->link || peer->broken || peer->port->driver->send(peer->link, frame) != 0)
+    struct gw_traffic *sent = &peer->meter.traffic[GW_SENT];
+    if (!peer->link || peer->broken)
+        return false;
+    if (sent->frames % GW_FRAMES_PER_CLOCK == 0 && !is_self(peer))
+        gw_meter_ping(peer);
+    bool refused = peer->port->driver->send(peer->link, frame) != 0;
+    /* Until it has taken a frame, the link may only be connecting. */
+    gw_stall_set(peer, &peer->meter.link_stalled, refused && peer->accepted > 0);
+    if (refused)
         return false;
     peer->accepted++;
     lane->unflushed = true;
     if (!is_self(peer)) {
         gw_reserve_note(peer, frame->loan != NULL);
+        gw_meter_frame(sent, frame->header, frame->bytes);
         gw_add(&lane->counters[GW_FRAMES_SENT], 1);
         gw_add(&lane->counters[GW_WIRE_BYTES_SENT], GW_HEADER_BYTES + frame->bytes);
     }
@@ -115,6 +124,12 @@ static bool offer(struct gw_peer *peer, const struct gw_tx *frame)
 static size_t copied_bytes(const struct gw_tx *frame)
 {
     return frame->loan ? 0 : frame->bytes;
+}
+
+static void note_backlog(struct gw_peer *peer)
+{
+    if (gw_list_empty(&peer->in_backlogged))
+        gw_list_append(&peer->lane->backlogged, &peer->in_backlogged);
 }
 
 static void enqueue(struct gw_peer *peer, const struct gw_tx *frame)
@@ -135,8 +150,7 @@ static void enqueue(struct gw_peer *peer, const struct gw_tx *frame)
     peer->post_bytes += GW_BLOCK_HEAD + copied_bytes(frame);
     if (peer->post_bytes > POST_BYTES_MAX)
         gw_peer_reject(peer, "requests without reading the answers");
-    if (gw_list_empty(&peer->in_backlogged))
-        gw_list_append(&peer->lane->backlogged, &peer->in_backlogged);
+    note_backlog(peer);
     gw_peer_want(peer);
 }
 
@@ -224,7 +238,7 @@ void gw_peer_send(struct gw_peer *peer, const struct gw_header *header, const vo
 
 static bool send_posts(struct gw_peer *peer)
 {
-    bool worked = false;
+    bool worked = false, answered = !peer->meter.echo_due || gw_meter_echo(peer);
     while (!gw_list_empty(&peer->posts)) {
         struct post *post = GW_CONTAINER(peer->posts.next, struct post, node);
         if (!offer(peer, &post->frame))
@@ -233,7 +247,8 @@ static bool send_posts(struct gw_peer *peer)
         free_post(peer, post);
         worked = true;
     }
-    gw_list_remove(&peer->in_backlogged);
+    if (answered)
+        gw_list_remove(&peer->in_backlogged);
     return worked;
 }
 
@@ -262,11 +277,17 @@ static bool deliver(void *context, const struct gw_rx *frame)
     struct gw_lane *lane = peer->lane;
     struct gw_header header;
     memcpy(&header, frame->header, sizeof header);
+    if (header.kind == GW_FRAME_PING || header.kind == GW_FRAME_ECHO) {
+        gw_meter_hear(peer, &header, frame->bytes);
+        note_backlog(peer);
+        return false;
+    }
     if (!is_self(peer)) {
+        size_t bytes = (size_t)frame->bytes + (header.kind == GW_FRAME_DATA ? header.credit : 0);
         gw_reserve_note(peer, false);
+        gw_meter_frame(&peer->meter.traffic[GW_RECEIVED], &header, bytes);
         gw_add(&lane->counters[GW_FRAMES_RECEIVED], 1);
-        gw_add(&lane->counters[GW_WIRE_BYTES_RECEIVED],
-               GW_HEADER_BYTES + frame->bytes + (header.kind == GW_FRAME_DATA ? header.credit : 0));
+        gw_add(&lane->counters[GW_WIRE_BYTES_RECEIVED], GW_HEADER_BYTES + bytes);
     }
     if (header.kind == GW_FRAME_FINISHED) {
         peer->finish_awaited = false;
@@ -384,6 +405,7 @@ static void mark_gone(struct gw_peer *peer, enum gw_presence presence, const cha
     gw_rank_state state = presence == GW_LEFT ? GW_RANK_CLOSED : GW_RANK_UNREACHABLE;
     if (!is_self(peer))
         gw_roll_note(lane->comm, peer->rank, (struct gw_life){peer->incarnation, state}, reason);
+    gw_meter_update(peer);
     lane->departures++;
     peer->presence = presence;
     record_fate(peer, reason);

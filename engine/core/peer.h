@@ -3,6 +3,7 @@
 #define GW_ENGINE_CORE_PEER_H
 
 #include "engine/core/lane.h"
+#include "engine/core/meter.h"
 
 enum gw_presence {
     GW_PRESENT,
@@ -32,6 +33,7 @@ struct gw_peer {
     uint64_t sent, accepted;
     bool busy;       /* see reserve.h */
     unsigned frames; /* until then */
+    struct gw_meter meter;
 
     bool finish_received, finish_awaited, broken;
     struct gw_reason breakage;

@@ -55,6 +55,9 @@ const struct gw_setting gw_settings[] = {
     {"GW_TIMELINE", "", "A folder in which each rank leaves a timeline for Perfetto", TEXT},
     {"GW_TIMELINE_EVENTS", "65536", "How many of each lane's latest operations that timeline keeps",
      INTEGER(1, 1 << 24)},
+    {"GW_METRICS_FILE", "", "A file to keep the counters in, as Prometheus text; %r is the rank",
+     TEXT},
+    {"GW_METRICS_INTERVAL", "10", "Seconds between two writes of that file", SECONDS(0.01, 1e7)},
     {"GW_MODULE_DIR", "", "A folder to search first for the verbs and dpdk modules", TEXT},
 
     /* The verbs driver */

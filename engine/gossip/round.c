@@ -95,8 +95,9 @@ static bool send_shard(const struct round *round, size_t index)
             continue;
         if (round->gossip->push_sum)
             header.argument = give_mass(round, i, sent);
-        gw_stream_send(round->channel->targets[i], header, payload,
-                       sent->bytes < 0 ? 0 : (size_t)sent->bytes, loan);
+        size_t bytes = sent->bytes < 0 ? 0 : (size_t)sent->bytes;
+        gw_stream_send(round->channel->targets[i], header, payload, bytes, loan);
+        gw_stream_recount(round->channel->targets[i], GW_SENT, bytes, gw_piece_bytes(piece));
     }
     return true;
 }
@@ -184,9 +185,13 @@ static bool mix_shard(const struct round *round, size_t index)
     }
 
     /* A sender never reuses a slot that it took back, so these shards were whole in any case. */
-    for (size_t i = 0; i < round->plan->source_count; i++)
-        if (sources[i])
-            gw_stream_pop(sources[i]);
+    for (size_t i = 0; i < round->plan->source_count; i++) {
+        if (!sources[i])
+            continue;
+        size_t bytes = gw_stream_peek(sources[i])->bytes;
+        gw_stream_pop(sources[i]);
+        gw_stream_recount(sources[i], GW_RECEIVED, bytes, gw_piece_bytes(piece));
+    }
     if (*own)
         gw_slot_give(*own);
     *own = NULL;

@@ -130,6 +130,7 @@ struct gw_correspondent {
     uint32_t last_id;
     unsigned staged; /* slots that large sends have out */
     bool refunded;
+    bool stalled; /* a small message has found the budget spent */
 
     struct gw_list letters, announced_letters;
     struct gw_list granted; /* receives */

@@ -72,6 +72,8 @@ static bool start_queued(struct gw_correspondent *to)
         if (can_go_whole(request)) {
             send_whole(request, GW_FRAME_MESSAGE);
         } else if (to->announced_count < GW_ANNOUNCED_MAX) {
+            if (request->bytes <= GW_EAGER_MAX)
+                gw_stall_set(to->peer, &to->stalled, true);
             request->id = ++to->last_id;
             send_head(request, GW_FRAME_ANNOUNCE, 0);
             enter(request, GW_ANNOUNCED, &to->announced);
@@ -189,6 +191,8 @@ bool gw_send_advance(struct gw_correspondent *to)
     bool worked = to->refunded;
     if (to->refunded)
         fill_announced(to);
+    if (worked || to->announced_count == 0)
+        gw_stall_set(to->peer, &to->stalled, false);
     worked |= start_queued(to);
     worked |= move_granted(to);
     worked |= finish_settled(to);

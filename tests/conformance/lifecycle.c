@@ -99,7 +99,14 @@ static void open_names_the_missing(struct rank *r)
         RETURNS(open_with(r, "GW_LOG", "off"), -ETIMEDOUT);
         ERROR_NAMES_RANK(missing);
         /* The first to give up may tell the others. */
-        CHECK(seconds_now() - start >= patient(r, r->test->connect_timeout) / 2);
+        double late = seconds_now() - start - patient(r, r->test->connect_timeout);
+        CHECK_THAT(late >= -patient(r, r->test->connect_timeout) / 2 && late < patient(r, 3),
+                   "it came %.2f s after the timeout", late);
+        for (int rank = 1; rank < r->size; rank++) {
+            char name[16];
+            snprintf(name, sizeof name, "rank %d", rank);
+            CHECK(rank == missing || !strstr(gw_last_error(), name));
+        }
     }
     MEET(r);
 }
@@ -237,6 +244,37 @@ static void close_takes_what_is_unfinished(struct rank *r)
     buffer_free(&out);
 }
 
+enum reader_goes {
+    FIRST,
+    BETWEEN,
+    LAST
+};
+
+/* Rank 1 has small and large messages that it never takes. Each waits for its turn. */
+static void close_one_by_one_with_unread(struct rank *r)
+{
+    static const unsigned places[][4] = {{1, 0, 2, 3}, {0, 2, 3, 1}, {2, 3, 0, 1}};
+    struct buffer large = buffer_of(r, r->id % 2 ? POOL : HEAP, LARGE_BYTES, 1);
+    gw_request *request;
+    sum_and_check(r, 30000, 1);
+    if (r->id != 1) {
+        for (size_t i = 0; i < 20; i++)
+            SEND(r, 1, 1, i % 2 ? EAGER_BYTES : 8, i);
+        OK(gw_isend(r->comm, 1, 2, large.data, large.bytes, &request));
+    }
+    for (int peer = 0; r->id == 1 && peer < r->size; peer++)
+        if (peer != 1)
+            OK(gw_probe(r->comm, peer, 2, GW_DEFAULT_TIMEOUT, &(gw_status){0}));
+    MEET(r);
+    AWAIT(r, CLOSED, places[r->variant][r->id]);
+    double start = seconds_now();
+    rank_close(r);
+    CHECK_THAT(seconds_now() - start < patient(r, 5), "it took %.1f s", seconds_now() - start);
+    post(r, CLOSED);
+    large.comm = NULL;
+    buffer_free(&large);
+}
+
 static void close_leaves_pool_memory(struct rank *r)
 {
     struct buffer small = buffer_of(r, POOL, 100, 1);
@@ -302,6 +340,9 @@ const struct test_case lifecycle_cases[] = {
     CASE(close_wakes_those_who_wait, 4),
     CASE(close_of_rank_0_spares_the_rest, 3),
     CASE(close_takes_what_is_unfinished, 2, .peer_timeout = 2),
+    VARIANT(close_one_by_one_with_unread, "first", FIRST, 4, .peer_timeout = 20),
+    VARIANT(close_one_by_one_with_unread, "between", BETWEEN, 4, .peer_timeout = 20),
+    VARIANT(close_one_by_one_with_unread, "last", LAST, 4, .peer_timeout = 20),
     CASE(close_leaves_pool_memory, 2),
     CASE(close_and_open_again, 2, .flags = OPENS_ITSELF),
     END_OF_CASES,

@@ -45,7 +45,8 @@ static const struct test_case *const tables[] = {
     gossip_overlap_cases, gossip_state_cases,    convergence_cases,    member_cases,
     detection_cases,      shrink_cases,          coded_cases,          coded_feedback_cases,
     coded_message_cases,  gossip_deadline_cases, gossip_healing_cases, gossip_rejoining_cases,
-    soak_cases,           stranger_cases,        stuck_cases,
+    soak_cases,           stranger_cases,        stuck_cases,          counter_cases,
+    metrics_cases,        endurance_cases,
 };
 
 static struct job_options options = {

@@ -1,6 +1,7 @@
 engine_tests = {
   'hostlist': [],
   'key': [],
+  'log': [],
   'pool': [],
   'ring': [],
   'saved': [],

@@ -8,6 +8,7 @@ test_support_lib = static_library(
     'coding.c',
     'consensus.c',
     'healing.c',
+    'footprint.c',
     'job.c',
     'membership.c',
     'numbers.c',

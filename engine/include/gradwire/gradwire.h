@@ -308,6 +308,8 @@ GW_API size_t gw_dtype_size(gw_dtype type);
  *   allocations                            times that traffic made the library allocate, map or
  *                                          register memory; it stands still after warm-up
  *
+ * Any other name is read as gw_peer_counter() reads it, for all peers and lanes of the job.
+ *
  * @retval -ENOENT There is no such counter.
  */
 GW_API int gw_counter(const gw_comm *comm, const char *name, uint64_t *value);
@@ -367,7 +369,9 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 #include <gradwire/coded.h>
 #include <gradwire/gossip.h>
 #include <gradwire/graph.h>
+#include <gradwire/log.h>
 #include <gradwire/members.h>
 #include <gradwire/stuck.h>
+#include <gradwire/metrics.h>
 
 #endif
