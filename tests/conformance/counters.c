@@ -300,7 +300,7 @@ static void lossy_links_count_retransmits(struct rank *r)
 
 /* ---- Deaths ---- */
 
-static void counters_outlast_a_peer(struct rank *r)
+static void rejoined_ranks_keep_their_counters(struct rank *r)
 {
     if (r->id == 2) {
         AWAIT(r, 0, 2);
@@ -336,6 +336,6 @@ const struct test_case counter_cases[] = {
     VARIANT(counters_show_stalls, "without_budget", NO_BUDGET, 2),
     CASE(counters_show_round_trips, 2),
     CASE(lossy_links_count_retransmits, 2, .flags = ONLY_BY_NAME),
-    CASE(counters_outlast_a_peer, 3, .flags = SIGNALLED | ONLY_BY_NAME),
+    CASE(rejoined_ranks_keep_their_counters, 3, .flags = SIGNALLED | ONLY_BY_NAME),
     END_OF_CASES,
 };

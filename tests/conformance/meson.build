@@ -215,3 +215,40 @@ foreach name, run : soak_runs
     timeout: name == 'soak' ? 3600 : 600,
   )
 endforeach
+# The default run has every case with fewer turns, and those of four ranks on shm only.
+endurance_drivers = {'shm': [], 'udp': [], 'tcp': []}
+if 'dpdk' in driver_modules
+  endurance_drivers += {'dpdk': []}
+endif
+if 'verbs' in driver_modules
+  endurance_drivers += {'verbs': [strict_verbs_env]}
+endif
+foreach driver, env : endurance_drivers
+  brief = driver == 'shm' ? ['--scale=4'] : ['--scale=25', '--max-ranks=3']
+  runs = {
+    'endurance': [[brief, 'endures_*'], []],
+    'endurance-at-length': [['--time-limit=900', 'endures_*'], ['long']],
+    'over-4-gib': [['--time-limit=900', 'huge_*'], ['long']],
+  }
+  foreach name, run : runs
+    test(
+      'conformance-@0@-@1@'.format(name, driver),
+      conformance,
+      args: ['--driver=' + driver, run[0]],
+      env: env,
+      suite: ['conformance', 'slow'] + run[1],
+      depends: [gradwire_command, module_targets],
+      is_parallel: name != 'over-4-gib',
+      timeout: 3600,
+    )
+  endforeach
+endforeach
+
+test(
+  'conformance-soak',
+  find_program('soak.sh'),
+  args: [conformance, '1000'],
+  suite: ['conformance', 'long'],
+  depends: [gradwire_command, module_targets],
+  timeout: 3600,
+)

@@ -36,3 +36,28 @@ foreach name, functions : {'faults': [], 'faults-long': ['--long']}
     timeout: 300,
   )
 endforeach
+
+leftovers = find_program('leftovers.sh')
+leftovers_env = {'GRADWIRE': gradwire_command.full_path(), 'WITNESS': witness.full_path()}
+test(
+  'network-leftovers',
+  leftovers,
+  env: leftovers_env,
+  depends: [gradwire_command, witness, module_targets],
+  suite: ['network', 'privileged', 'slow'],
+  timeout: 300,
+)
+if 'dpdk' in driver_modules and 'verbs' in driver_modules
+  test(
+    'network-leftovers-in-huge-pages',
+    find_program('../drivers/dpdk/vfio.sh'),
+    args: [
+      ['iommu', '2', '600', 'env', 'WITNESS=' + witness.full_path(), leftovers.full_path()],
+      ['guest_pools_in_huge_pages', 'guest_dpdk_in_huge_pages'],
+    ],
+    env: leftovers_env,
+    depends: [gradwire_command, witness, module_targets],
+    suite: ['network', 'vm', 'slow', 'long'],
+    timeout: 630,
+  )
+endif
