@@ -22,24 +22,42 @@ struct host {
     int listener;
     struct gw_list connections;
     bool *present;
+    bool *gave_up; /* it came, and left at its own timeout */
     int missing;
     uint64_t wrong_keys, misfits;
     int vanished; /* a guest whose connection has ended, or 0 */
     uint64_t grace;
 };
 
+static int count_never_seen(const struct host *host)
+{
+    int count = 0;
+    for (int rank = 1; rank < host->meeting->comm->size; rank++)
+        count += !host->present[rank] && !host->gave_up[rank];
+    return count;
+}
+
+/* Ranks that gave up waiting are not to blame, and are named only if all others are here. */
 static void name_missing(const struct host *host, char text[GW_RECORD_PAYLOAD_MAX])
 {
     char names[160] = "";
     size_t used = 0;
-    int named = 0;
+    int named = 0, never_seen = count_never_seen(host);
+    int blamed = never_seen ? never_seen : host->missing;
     for (int rank = 1; rank < host->meeting->comm->size && named < MISSING_NAMED_MAX; rank++)
-        if (!host->present[rank])
+        if (!host->present[rank] && (!never_seen || !host->gave_up[rank]))
             used += (size_t)snprintf(names + used, sizeof names - used, "%srank %d",
                                      named++ ? ", " : "", rank);
-    if (host->missing > named)
-        snprintf(names + used, sizeof names - used, " and %d more", host->missing - named);
+    if (blamed > named)
+        snprintf(names + used, sizeof names - used, " and %d more", blamed - named);
     char place[GW_PLACE_TEXT_MAX];
+    if (!never_seen) {
+        snprintf(text, GW_RECORD_PAYLOAD_MAX,
+                 "%s gave up waiting at %s before the last rank came; start the ranks closer "
+                 "together, or raise GW_CONNECT_TIMEOUT",
+                 names, gw_place_text(&host->meeting->place, place));
+        return;
+    }
     snprintf(text, GW_RECORD_PAYLOAD_MAX, "%s did not come to %s within GW_CONNECT_TIMEOUT; %s",
              names, gw_place_text(&host->meeting->place, place),
              host->wrong_keys ? "somebody came with another key: " GW_KEY_REMEDY
@@ -70,6 +88,7 @@ static bool admit(struct host *host, struct gw_connection *connection,
         memcpy(&host->meeting->cards[connection->rank], hello->payload + GW_NONCE_BYTES,
                sizeof(struct gw_card));
         host->present[connection->rank] = true;
+        host->gave_up[connection->rank] = false;
         host->missing--;
         if (host->vanished == connection->rank)
             host->vanished = 0;
@@ -97,6 +116,8 @@ static bool serve(struct host *host, struct gw_connection *connection)
             char text[GW_RECORD_PAYLOAD_MAX];
             name_missing(host, text);
             reject(connection, -ETIMEDOUT, text);
+            if (connection->rank > 0)
+                host->gave_up[connection->rank] = true;
             return false;
         }
     }
@@ -211,9 +232,10 @@ int gw_meeting_host(struct gw_meeting *meeting)
     if (host.listener < 0)
         return host.listener;
     host.present = calloc((size_t)meeting->comm->size, sizeof *host.present);
+    host.gave_up = calloc((size_t)meeting->comm->size, sizeof *host.gave_up);
     if (host.present)
         host.present[0] = true;
-    int error = host.present ? collect(&host) : gw_fail_system(ENOMEM, "meet the other ranks");
+    int error = host.present && host.gave_up ? collect(&host) : gw_fail_system(ENOMEM, "meet the other ranks");
 
     /* First, so that a quick rank's next gw_open does not find this meeting. */
     gw_close_fd(host.listener);
@@ -229,6 +251,7 @@ int gw_meeting_host(struct gw_meeting *meeting)
     /* The guests dial us next, and would take a long silence for death. */
     gw_connections_drain(&host.connections,
                          gw_now() + gw_min(FAREWELL_PATIENCE, meeting->comm->peer_timeout / 2));
+    free(host.gave_up);
     free(host.present);
     return error;
 }

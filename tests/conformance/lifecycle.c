@@ -111,6 +111,26 @@ static void open_names_the_missing(struct rank *r)
     MEET(r);
 }
 
+/* Rank 1 runs out of time first, and that does not make it one of the missing. */
+static void open_blames_nobody_who_gave_up(struct rank *r)
+{
+    bool last_comes = r->variant;
+    MEET(r);
+    if (r->id == 1) {
+        char brief[32];
+        snprintf(brief, sizeof brief, "%g", patient(r, r->test->connect_timeout / 3));
+        RETURNS(open_with(r, "GW_CONNECT_TIMEOUT", brief), -ETIMEDOUT);
+        ERROR_NAMES_RANK(2);
+        post(r, TURN);
+    } else if (r->id == 0 || last_comes) {
+        AWAIT(r, TURN, r->id == 2);
+        RETURNS(open_with(r, "GW_LOG", "off"), -ETIMEDOUT);
+        ERROR_MENTIONS(last_comes ? "rank 1 gave up" : "rank 2 did not come");
+        CHECK(!strstr(gw_last_error(), last_comes ? "rank 2" : "rank 1"));
+    }
+    MEET(r);
+}
+
 static void open_makes_a_key_file(struct rank *r)
 {
     EQUAL(unsetenv("GW_KEY"), 0);
@@ -333,6 +353,8 @@ const struct test_case lifecycle_cases[] = {
     CASE(open_refuses_strangers, 2, .flags = OPENS_ITSELF),
     VARIANT(open_names_the_missing, "rank_0", 0, 2, .flags = OPENS_ITSELF, .connect_timeout = 0.3),
     VARIANT(open_names_the_missing, "rank_2", 2, 3, .flags = OPENS_ITSELF, .connect_timeout = 1),
+    VARIANT(open_blames_nobody_who_gave_up, "never", 0, 3, .flags = OPENS_ITSELF | ONLY_BY_NAME, .connect_timeout = 3),
+    VARIANT(open_blames_nobody_who_gave_up, "late", 1, 3, .flags = OPENS_ITSELF | ONLY_BY_NAME, .connect_timeout = 3),
     CASE(open_makes_a_key_file, 3, .flags = OPENS_ITSELF | OWN_PROCESS),
     CASE(open_never_falls_back, 2, .flags = OPENS_ITSELF),
     CASE(open_reports_a_failed_allgather, 2, .flags = OPENS_ITSELF),

@@ -224,7 +224,7 @@ if 'verbs' in driver_modules
   endurance_drivers += {'verbs': [strict_verbs_env]}
 endif
 foreach driver, env : endurance_drivers
-  brief = driver == 'shm' ? ['--scale=4'] : ['--scale=25', '--max-ranks=3']
+  brief = driver == 'shm' ? ['--scale=4', 'open_blames_*'] : ['--scale=25', '--max-ranks=3']
   runs = {
     'endurance': [[brief, 'endures_*'], []],
     'endurance-at-length': [['--time-limit=900', 'endures_*'], ['long']],
