@@ -1,4 +1,5 @@
-/* What the kernel has measured. Its header clashes with libc's, which lacks the least round trip. */
+/* What the kernel has measured. Its header clashes with libc's, which lacks the least round trip.
+ */
 #include <linux/tcp.h>
 
 #include "drivers/tcp/link.h"
@@ -15,8 +16,9 @@ struct gw_link_figures gw_tcp_measure(struct gw_link *handle)
         link->figures.retransmits = info.tcpi_total_retrans;
     if (info.tcpi_rtt > 0) {
         link->figures.rtt = info.tcpi_rtt * UINT64_C(1000);
-        link->figures.least_rtt =
-            info.tcpi_min_rtt < info.tcpi_rtt ? info.tcpi_min_rtt * UINT64_C(1000) : link->figures.rtt;
+        link->figures.least_rtt = info.tcpi_min_rtt < info.tcpi_rtt
+                                      ? info.tcpi_min_rtt * UINT64_C(1000)
+                                      : link->figures.rtt;
     }
     return link->figures;
 }

@@ -235,7 +235,8 @@ int gw_meeting_host(struct gw_meeting *meeting)
     host.gave_up = calloc((size_t)meeting->comm->size, sizeof *host.gave_up);
     if (host.present)
         host.present[0] = true;
-    int error = host.present && host.gave_up ? collect(&host) : gw_fail_system(ENOMEM, "meet the other ranks");
+    int error = host.present && host.gave_up ? collect(&host)
+                                             : gw_fail_system(ENOMEM, "meet the other ranks");
 
     /* First, so that a quick rank's next gw_open does not find this meeting. */
     gw_close_fd(host.listener);

@@ -103,8 +103,8 @@ static void put_lanes(struct page *page, enum gw_counter_id id)
     for (unsigned i = 0; i < page->world->lane_count; i++) {
         begin_sample(page);
         fprintf(page->file, ",lane=\"%u\"", i);
-        end_sample(page, atomic_load_explicit(&page->world->lanes[i]->counters[id],
-                                              memory_order_relaxed));
+        end_sample(
+            page, atomic_load_explicit(&page->world->lanes[i]->counters[id], memory_order_relaxed));
     }
 }
 
@@ -168,7 +168,8 @@ int gw_metrics_text(const gw_comm *comm, char *text, size_t capacity, size_t *by
     if (error)
         return error;
     if (!bytes || (!text && capacity > 0))
-        return gw_fail(-EINVAL, "gw_metrics_text needs places for the text and its length, not NULL");
+        return gw_fail(-EINVAL,
+                       "gw_metrics_text needs places for the text and its length, not NULL");
     char *made;
     error = gw_prometheus_text(comm->world, true, &made, bytes);
     if (error)

@@ -158,7 +158,8 @@ static void exchange_burst(struct rank *r, size_t first, struct buffer *out, str
 /* Half a million each way, after the warm-up. */
 static void endures_a_million_messages(struct rank *r)
 {
-    struct buffer out = buffer_of(r, HEAP, LARGE_BYTES, 1), in = buffer_new(r, HEAP, LARGE_BYTES, 0);
+    struct buffer out = buffer_of(r, HEAP, LARGE_BYTES, 1),
+                  in = buffer_new(r, HEAP, LARGE_BYTES, 0);
     size_t next = 0;
     for (; next < (size_t)40 * BURST; next += BURST)
         exchange_burst(r, next, &out, &in);
@@ -166,8 +167,8 @@ static void endures_a_million_messages(struct rank *r)
     size_t heap = heap_bytes(), mapped = status_bytes("VmSize"), own = status_bytes("RssAnon");
     for (size_t end = next + scaled(r, 500000); next < end; next += BURST)
         exchange_burst(r, next, &out, &in);
-    printf("rank %d: the heap grew by %td bytes, resident memory by %td, and mappings by %td\n", r->id,
-           (ptrdiff_t)(heap_bytes() - heap), (ptrdiff_t)(status_bytes("RssAnon") - own),
+    printf("rank %d: the heap grew by %td bytes, resident memory by %td, and mappings by %td\n",
+           r->id, (ptrdiff_t)(heap_bytes() - heap), (ptrdiff_t)(status_bytes("RssAnon") - own),
            (ptrdiff_t)(status_bytes("VmSize") - mapped));
     /* A queue may yet get longer than it did in the warm-up, but by no more than a burst. */
     CHECK(heap_bytes() < heap + 512 * KIB);

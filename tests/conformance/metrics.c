@@ -155,7 +155,8 @@ static void metrics_file_follows_the_job(struct rank *r)
     check_page(page);
     CHECK(!strstr(page, "} 1000\n"));
     const char *version = gw_version();
-    EQUAL(value_of(page, "gradwire_open{rank=\"%d\",job_id=\"j\",version=\"%s\"}", r->id, version), 1);
+    EQUAL(value_of(page, "gradwire_open{rank=\"%d\",job_id=\"j\",version=\"%s\"}", r->id, version),
+          1);
 
     /* Without its folder the job goes on, and says so once. */
     atomic_int warnings = 0;
@@ -172,9 +173,11 @@ static void metrics_file_follows_the_job(struct rank *r)
 
     rank_close(r);
     read_page(path, page);
-    EQUAL(value_of(page, "%s{rank=\"%d\",job_id=\"j\",peer=\"%d\",lane=\"0\"}", sent, r->id, r->next),
-          1500);
-    EQUAL(value_of(page, "gradwire_open{rank=\"%d\",job_id=\"j\",version=\"%s\"}", r->id, version), 0);
+    EQUAL(
+        value_of(page, "%s{rank=\"%d\",job_id=\"j\",peer=\"%d\",lane=\"0\"}", sent, r->id, r->next),
+        1500);
+    EQUAL(value_of(page, "gradwire_open{rank=\"%d\",job_id=\"j\",version=\"%s\"}", r->id, version),
+          0);
     EQUAL(files_in(folder), 1);
 }
 

@@ -45,7 +45,8 @@ GW_API const char *gw_peer_counter_name(size_t index);
  * Write all of this rank's counters in Prometheus's text format, with a zero after them. Ranks have
  * their numbers in the whole job. @p *bytes receives the length without the zero.
  *
- * @retval -EMSGSIZE It needs @p *bytes + 1 bytes, and a little more next time. @p text is untouched.
+ * @retval -EMSGSIZE It needs @p *bytes + 1 bytes, and a little more next time. @p text is
+ * untouched.
  */
 GW_API int gw_metrics_text(const gw_comm *comm, char *text, size_t capacity, size_t *bytes);
 
