@@ -93,6 +93,11 @@ static void open_refuses_strangers(struct rank *r)
 static void open_names_the_missing(struct rank *r)
 {
     int missing = r->variant;
+    /* DPDK's first start may take longer than the timeout. */
+    if (may_use(r, "dpdk")) {
+        OK(open_with(r, "GW_CONNECT_TIMEOUT", "1000"));
+        rank_close(r);
+    }
     MEET(r);
     if (r->id != missing) {
         double start = seconds_now();

@@ -371,7 +371,7 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 #include <gradwire/graph.h>
 #include <gradwire/log.h>
 #include <gradwire/members.h>
-#include <gradwire/stuck.h>
 #include <gradwire/metrics.h>
+#include <gradwire/stuck.h>
 
 #endif
