@@ -4,6 +4,7 @@
 
 #include "engine/collective/collective.h"
 #include "engine/control/agreement.h"
+#include "engine/control/onlooker.h"
 #include "engine/control/stuck.h"
 #include "engine/core/progress.h"
 #include "engine/core/roll.h"
@@ -62,6 +63,15 @@ static int take_part(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **gr
     }
 }
 
+static void record(gw_comm *world, int error)
+{
+    struct gw_deed deed = gw_onlooker_shrinking(world->control);
+    if (error)
+        deed.error = (int16_t)error;
+    if (deed.name)
+        gw_journal_post(world, deed);
+}
+
 static int explain(const struct gw_shrinking *shrinking, int error)
 {
     const gw_comm *comm = shrinking->comm;
@@ -72,8 +82,8 @@ static int explain(const struct gw_shrinking *shrinking, int error)
     if (shrinking->over || error != -ETIMEDOUT)
         return shrinking->over ? 0 : error;
     struct gw_chain chain;
-    gw_stuck_trace(comm->world, shrinking->waiting_for < 0 ? GW_NOBODY : shrinking->waiting_for, 0,
-                   &chain);
+    gw_stuck_trace(comm->world, shrinking->waiting_for < 0 ? GW_NOBODY : shrinking->waiting_for,
+                   comm->lineage, &chain);
     return gw_fail(error,
                    "gw_shrink failed: rank %d waited %g s for %s; check that every live rank makes "
                    "this call, or raise GW_OP_TIMEOUT",
@@ -91,6 +101,7 @@ static int agree(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **group)
         return error;
     revoke_collectives(comm);
     error = take_part(comm, shrinking, group);
+    record(comm->world, error);
     gw_agreement_end(shrinking);
     return explain(shrinking, error);
 }

@@ -13,20 +13,32 @@ bool gw_onlooker_claim(gw_comm *world)
            atomic_compare_exchange_strong(&world->next_claim, &next, now + CLAIM_INTERVAL);
 }
 
-/* No lane knows of it. */
-static void add_shrinking(struct gw_control *control, struct gw_account *account)
+struct gw_deed gw_onlooker_shrinking(struct gw_control *control)
 {
+    struct gw_deed deed = {0};
+    if (!control)
+        return deed;
     pthread_mutex_lock(&control->shrinking_lock);
     const struct gw_shrinking *shrinking = control->shrinking;
-    if (shrinking && !shrinking->over) {
-        struct gw_deed deed = {.name = "gw_shrink",
-                               .began = shrinking->began,
-                               .peer =
-                                   shrinking->waiting_for < 0 ? GW_NOBODY : shrinking->waiting_for,
-                               .kind = GW_DEED_EVENT};
-        gw_account_add(account, &deed, GW_DEED_BLOCKS, gw_now());
-    }
+    if (shrinking)
+        deed = (struct gw_deed){.name = "gw_shrink",
+                                .began = shrinking->began,
+                                .number = shrinking->comm->generation + 1,
+                                .context = shrinking->comm->lineage,
+                                .channel = shrinking->comm->lineage,
+                                .peer = shrinking->over || shrinking->waiting_for < 0
+                                            ? GW_NOBODY
+                                            : shrinking->waiting_for,
+                                .error = (int16_t)shrinking->error,
+                                .kind = GW_DEED_COLLECTIVE};
     pthread_mutex_unlock(&control->shrinking_lock);
+    return deed;
+}
+
+static void add_shrinking(struct gw_account *account, const struct gw_deed *shrinking)
+{
+    if (shrinking->name)
+        gw_account_add(account, shrinking, GW_DEED_BLOCKS, gw_now());
 }
 
 static void take_within(struct gw_lane *lane, void *account)
@@ -36,9 +48,9 @@ static void take_within(struct gw_lane *lane, void *account)
 
 void gw_onlooker_look_within(gw_comm *world, struct gw_account *account)
 {
+    struct gw_deed shrinking = gw_onlooker_shrinking(world->control);
     gw_progress_call(world->lanes[0], take_within, account);
-    if (world->control)
-        add_shrinking(world->control, account);
+    add_shrinking(account, &shrinking);
 }
 
 static void take_for_onlookers(struct gw_lane *lane, struct gw_task *task)
@@ -99,7 +111,7 @@ void gw_onlookers_tend(struct gw_control *control)
     bool taken = onlookers->asked && atomic_exchange(&onlookers->taken, false);
     if (taken) {
         onlookers->asked = false;
-        add_shrinking(control, &onlookers->account);
+        add_shrinking(&onlookers->account, &onlookers->shrinking);
     }
     GW_LIST_EACH (at, &control->connections) {
         struct gw_connection *connection = gw_connection_at(at);
@@ -110,6 +122,7 @@ void gw_onlookers_tend(struct gw_control *control)
             connection->wish = 0;
         } else if (connection->wish && !onlookers->asked) {
             onlookers->asked = true;
+            onlookers->shrinking = gw_onlooker_shrinking(control);
             onlookers->task.run = take_for_onlookers;
             gw_progress_post(control->comm->lanes[0], &onlookers->task);
         }

@@ -28,6 +28,7 @@ struct gw_question {
 struct gw_onlookers {
     struct gw_task task;
     bool asked;
+    struct gw_deed shrinking;
     atomic_bool taken;
     struct gw_account account;
 };
@@ -38,6 +39,12 @@ void gw_onlookers_tend(struct gw_control *control);
 
 /* This rank's own account. Any thread but a lane's owner. */
 void gw_onlooker_look_within(gw_comm *world, struct gw_account *account);
+
+/*
+ * The gw_shrink under way, of which no lane knows; without a name if there is none. It is looked up
+ * before the journal, and is in that before it ends, so no account misses it. Any thread.
+ */
+struct gw_deed gw_onlooker_shrinking(struct gw_control *control);
 
 /* Many ranks time out at once. One is told here that it is to log the report. Any thread. */
 bool gw_onlooker_claim(gw_comm *world);

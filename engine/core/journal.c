@@ -85,12 +85,17 @@ void gw_deed_describe(const struct gw_deed *deed, char text[GW_DEED_TEXT_MAX])
         text[GW_DEED_TEXT_MAX - 2] = ')';
 }
 
-static void mark_on_lane(struct gw_lane *lane, void *text)
+static void add_on_lane(struct gw_lane *lane, void *argument)
 {
-    struct gw_deed *deed = gw_journal_add(&lane->journal);
-    deed->name = NULL;
-    deed->began = deed->ended;
-    memcpy(deed->mark, text, sizeof deed->mark);
+    struct gw_deed *deed = argument, *place = gw_journal_add(&lane->journal);
+    deed->ended = place->ended;
+    deed->began = gw_min(deed->began, deed->ended);
+    *place = *deed;
+}
+
+void gw_journal_post(gw_comm *comm, struct gw_deed deed)
+{
+    gw_progress_call(comm->lanes[0], add_on_lane, &deed);
 }
 
 int gw_mark(gw_comm *comm, const char *text)
@@ -100,9 +105,9 @@ int gw_mark(gw_comm *comm, const char *text)
         return error;
     if (!text)
         return gw_fail(-EINVAL, "gw_mark needs a text, not NULL");
-    char mark[GW_MARK_MAX] = "";
-    memcpy(mark, text, strnlen(text, sizeof mark - 1));
-    gw_make_presentable(mark);
-    gw_progress_call(comm->lanes[0], mark_on_lane, mark);
+    struct gw_deed deed = {.began = GW_NEVER, .mark = ""};
+    memcpy(deed.mark, text, strnlen(text, sizeof deed.mark - 1));
+    gw_make_presentable(deed.mark);
+    gw_journal_post(comm, deed);
     return 0;
 }

@@ -96,6 +96,9 @@ static inline const struct gw_deed *gw_journal_at(const struct gw_journal *journ
     return &journal->ring[(journal->next + journal->length - 1 - age) % journal->length];
 }
 
+/* For an operation that no lane had a part in. Any thread but a lane's owner. */
+void gw_journal_post(gw_comm *comm, struct gw_deed deed);
+
 /* As the lane's owner. */
 void gw_lane_testify(struct gw_lane *lane, struct gw_witness *witness);
 

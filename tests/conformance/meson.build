@@ -94,9 +94,10 @@ conformance_runs = {
   'members': {
     'args': [
       ['--patience=2', 'members_*', 'rejoined_*', 'detected_*_killed', 'detected_in_close'],
-      ['shrink_o*', 'shrink_does_*', 'stuck_behind_*', 'report_does_*'],
+      ['shrink_o*', 'shrink_does_*'],
     ],
   },
+  'stuck': {'args': ['--mode=mixed', '--patience=2', 'stuck_*', 'report_*'], 'suites': ['tsan']},
   'members-waiting': {
     'args': ['--patience=2', 'rejoining_*', 'evicted_*', 'shrink_*_half', 'detected_at_*_1'],
     'suites': ['slow'],

@@ -69,18 +69,50 @@ static void open_with_one_impatient(struct rank *r)
     gw_config_free(config);
 }
 
+/* So that no short timeout has to cover the making of links. */
+static void link_to_all(struct rank *r)
+{
+    for (int step = 1; step < r->size; step++) {
+        gw_request *send, *receive;
+        OK(gw_isend(r->comm, (r->id + step) % r->size, 0, NULL, 0, &send));
+        OK(gw_irecv(r->comm, (r->id + r->size - step) % r->size, 0, NULL, 0, &receive));
+        OK(gw_wait(&send, 1e6, NULL));
+        OK(gw_wait(&receive, 1e6, NULL));
+    }
+    MEET(r);
+}
+
 /* ---- Errors ---- */
 
-static void stuck_one_skips_a_barrier(struct rank *r)
+enum call {
+    BARRIER,
+    LARGE_ALLREDUCE,
+    SHRINK,
+};
+
+static void stuck_one_skips(struct rank *r)
 {
+    /* Two shards, so that some ranks own none. */
+    struct buffer x = buffer_of(r, POOL, SLOT_BYTES / 2, 1);
+    struct buffer all = buffer_new(r, POOL, x.bytes, 0);
+    gw_comm *survivors;
+    link_to_all(r);
     OK(gw_mark(r->comm, "evaluating"));
     MEET(r);
     if (r->id != 1) {
-        RETURNS(gw_barrier(r->comm), -ETIMEDOUT);
-        CHECK(error_has("for rank 1, which is in no blocking call") &&
-              error_has("after the mark \"evaluating\""));
+        if (r->variant == BARRIER)
+            RETURNS(gw_barrier(r->comm), -ETIMEDOUT);
+        else if (r->variant == LARGE_ALLREDUCE)
+            RETURNS(gw_allreduce(r->comm, x.data, all.data, x.bytes / 4, GW_I32, GW_MAX),
+                    -ETIMEDOUT);
+        else
+            RETURNS(gw_shrink(r->comm, &survivors, NULL), -ETIMEDOUT);
+        ERROR_MENTIONS("for rank 1, which is in no blocking call");
+        ERROR_MENTIONS("after the mark \"evaluating\"");
     }
     MEET(r);
+    buffer_free(&x);
+    buffer_free(&all);
 }
 
 /* It has gone on to wait for a message that would come after the barrier. */
@@ -106,7 +138,7 @@ static void stuck_all_send_first(struct rank *r)
     char call[64];
     snprintf(call, sizeof call, "gw_send (tag 7, %zu bytes)", LARGE_BYTES);
     struct buffer out = buffer_of(r, r->id ? POOL : HEAP, LARGE_BYTES, r->id);
-    MEET(r);
+    link_to_all(r);
     RETURNS(gw_send(r->comm, r->next, 7, out.data, out.bytes), -ETIMEDOUT);
     CHECK(error_has("rank %d waited for rank %d, which", r->id, r->next));
     for (int rank = r->next; rank != r->id; rank = (rank + 1) % r->size)
@@ -123,7 +155,7 @@ static void stuck_one_ends_a_round_early(struct rank *r)
     static const char round[] = "gw_gossip_average (round 1, 100 x f32)";
     float x[100] = {0};
     gw_gossip *gossip;
-    MEET(r);
+    link_to_all(r);
     OK(gw_gossip_open(r->comm, "ring", "none", COUNT_OF(x), GW_F32, &gossip));
     OK(gw_gossip_average(gossip, x));
     MEET(r);
@@ -240,6 +272,40 @@ static void report_shows_a_cycle(struct rank *r)
     OK(gw_barrier(r->comm));
 }
 
+/* Rank 0 of the group is rank 2 of the job. */
+static void report_numbers_ranks_as_the_job_does(struct rank *r)
+{
+    gw_comm *reversed;
+    OK(gw_split(r->comm, 0, -r->id, &reversed));
+    if (r->id == 1)
+        OK(gw_recv(reversed, 0, 4, NULL, 0, NULL));
+    if (r->id == 2) {
+        char *report;
+        await_wait(r, 1, 2);
+        OK(gw_report(reversed, GW_REPORT_TEXT, AMPLE, &report));
+        report_has(report, "waits for rank 2 in gw_recv (tag 4, group ");
+        free(report);
+        OK(gw_send(reversed, 1, 4, NULL, 0));
+    }
+    OK(gw_close(reversed));
+}
+
+/* More ranks than are asked at once, and more than the summary lists. */
+static void report_of_a_large_job(struct rank *r)
+{
+    if (r->id == 0) {
+        char *report = NULL;
+        do {
+            free(report);
+            OK(gw_report(r->comm, GW_REPORT_TEXT, AMPLE, &report));
+        } while (!strstr(report, "15, 16 and 53 more.\n"));
+        report_has(report, "Rank 0 holds up ranks 1, 2, ");
+        report_has(report, "\nrank 69, process ");
+        free(report);
+    }
+    OK(gw_barrier(r->comm));
+}
+
 static void check_state(struct rank *r, int rank, const char *state, double timeout)
 {
     json_t *object = ask_about(r, rank, timeout);
@@ -285,14 +351,19 @@ static void report_does_without_the_silent(struct rank *r)
 }
 
 const struct test_case stuck_cases[] = {
-    CASE(stuck_one_skips_a_barrier, 4, .op_timeout = 1),
+    VARIANT(stuck_one_skips, "a_barrier", BARRIER, 4, .op_timeout = 0.5),
+    VARIANT(stuck_one_skips, "an_allreduce", LARGE_ALLREDUCE, 5, .op_timeout = 0.5,
+            .flags = ONLY_BY_NAME),
+    VARIANT(stuck_one_skips, "shrinking", SHRINK, 3, .op_timeout = 0.5, .flags = ONLY_BY_NAME),
     CASE(stuck_one_skips_a_barrier_and_receives, 2, .flags = OPENS_ITSELF),
     VARIANT(stuck_all_send_first, "2", 0, 2, .op_timeout = 0.5),
-    VARIANT(stuck_all_send_first, "3", 0, 3, .op_timeout = 0.5),
-    CASE(stuck_one_ends_a_round_early, 2, .op_timeout = 1),
+    VARIANT(stuck_all_send_first, "3", 0, 3, .op_timeout = 0.5, .flags = ONLY_BY_NAME),
+    CASE(stuck_one_ends_a_round_early, 2, .op_timeout = 0.5),
     CASE(stuck_not_if_one_closes_a_round_early, 3),
     CASE(stuck_behind_a_long_chain, 8, .flags = OPENS_ITSELF | ONLY_BY_NAME),
     CASE(report_shows_a_cycle, 4),
+    CASE(report_numbers_ranks_as_the_job_does, 3, .flags = ONLY_BY_NAME),
+    CASE(report_of_a_large_job, 70, .flags = ONLY_BY_NAME),
     CASE(report_does_without_the_silent, 4, .flags = SIGNALLED | ONLY_BY_NAME, .peer_timeout = 120),
     END_OF_CASES,
 };
