@@ -216,6 +216,7 @@ foreach name, run : soak_runs
     timeout: name == 'soak' ? 3600 : 600,
   )
 endforeach
+
 # The default run has every case with fewer turns, and those of four ranks on shm only.
 endurance_drivers = {'shm': [], 'udp': [], 'tcp': []}
 if 'dpdk' in driver_modules
@@ -244,12 +245,3 @@ foreach driver, env : endurance_drivers
     )
   endforeach
 endforeach
-
-test(
-  'conformance-soak',
-  find_program('soak.sh'),
-  args: [conformance, '1000'],
-  suite: ['conformance', 'long'],
-  depends: [gradwire_command, module_targets],
-  timeout: 3600,
-)

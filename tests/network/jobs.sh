@@ -119,6 +119,8 @@ test_a_black_hole_for_long_packets_is_named() {
 test_rounds_stay_connected_when_every_rank_loses_a_link() {
     trap 'nft delete table inet filter &>/dev/null' EXIT
     FAULT_CUT=$(dirname "$LAUNCH")/cut.sh conforms shm,udp 'lost_links_*'
+}
+
 test_lost_packets_are_counted() {
     filter 'meta length > 1000 numgen inc mod 40 == 7 drop'
     conforms tcp lossy_links_count_retransmits
