@@ -205,6 +205,7 @@ static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t la
     if (now < control->lobby.full_until)
         control->due = gw_min(control->due, control->lobby.full_until);
     control->due = gw_max(control->due, now);
+    gw_awake_promise(&control->comm->awake, control->due + control->comm->peer_timeout / 4);
     gw_watch_wait(watch, &control->connections, extras, GW_LISTENERS + 1, control->due);
 
     size_t nth = 0;
@@ -281,6 +282,7 @@ static void *run(void *argument)
     while (!atomic_load(&control->leaving))
         turn(control, &watch, GW_NEVER);
     say_goodbye(control, &watch);
+    gw_awake_promise(&control->comm->awake, GW_NEVER);
     free(watch.fds);
     return NULL;
 }

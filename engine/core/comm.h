@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <gradwire/gradwire.h>
 
+#include "engine/core/awake.h"
 #include "engine/core/devices.h"
 #include "engine/core/error.h"
 #include "engine/core/list.h"
@@ -47,6 +48,7 @@ struct gw_comm {
     atomic_uint lone_shrinks;    /* in a job of one */
     _Atomic uint64_t spin;       /* may drop once the ranks have met */
     _Atomic uint64_t allocations;
+    struct gw_awake awake;
     struct gw_placement *placement;
     gw_config *settings;
     unsigned drivers; /* the set that GW_DRIVER allows */

@@ -22,11 +22,17 @@ static bool is_done(atomic_bool *done)
     return atomic_load_explicit(done, memory_order_acquire);
 }
 
-static bool has_expired(struct gw_timeout *timeout, uint64_t now)
+static bool has_expired(const struct gw_lane *lane, struct gw_timeout *timeout, uint64_t now)
 {
+    if (now < timeout->deadline)
+        return false;
+    uint64_t awake = gw_awake_now(&lane->comm->awake);
     if (!timeout->deadline)
-        timeout->deadline = timeout->span < GW_NEVER - now ? now + timeout->span : GW_NEVER;
-    return now >= timeout->deadline;
+        timeout->began = awake;
+    uint64_t left = timeout->span - gw_min(timeout->span, awake - gw_min(awake, timeout->began));
+    if (left > 0)
+        timeout->deadline = left < GW_NEVER - now ? now + left : GW_NEVER;
+    return left == 0;
 }
 
 /* ---- The token ---- */
@@ -101,7 +107,7 @@ static void drive(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *ti
         if (gw_lane_turn(lane)) {
             idle = (struct gw_idle){0};
             drowsy = false;
-            if (++busy_turns % BUSY_TURNS_PER_CLOCK == 0 && has_expired(timeout, gw_now()))
+            if (++busy_turns % BUSY_TURNS_PER_CLOCK == 0 && has_expired(lane, timeout, gw_now()))
                 return;
             continue;
         }
@@ -114,7 +120,7 @@ static void drive(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *ti
         } else {
             drowsy = gw_idle_pause(&idle, lane->comm->spin);
         }
-        if (idle.now && has_expired(timeout, idle.now))
+        if (idle.now && has_expired(lane, timeout, idle.now))
             return;
     }
 }
@@ -142,9 +148,9 @@ static void follow(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *t
     uint64_t spin = token->dedicated ? lane->comm->spin : FOLLOWER_SPIN;
     struct gw_idle idle = {0};
     while (!gw_idle_pause(&idle, spin))
-        if (is_done(done) || (idle.now && has_expired(timeout, idle.now)))
+        if (is_done(done) || (idle.now && has_expired(lane, timeout, idle.now)))
             return;
-    if (has_expired(timeout, idle.now))
+    if (has_expired(lane, timeout, idle.now))
         return;
     atomic_fetch_add(&token->parked, 1);
     unsigned events = atomic_load(&token->events);
@@ -204,7 +210,7 @@ bool gw_progress_wait(struct gw_lane *lane, struct gw_task *task, atomic_bool *d
             gw_progress_post(lane, task);
         task = NULL;
         follow(lane, done, timeout);
-        if (!is_done(done) && has_expired(timeout, gw_now()))
+        if (!is_done(done) && has_expired(lane, timeout, gw_now()))
             return false;
     }
     return true;

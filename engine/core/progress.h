@@ -12,6 +12,7 @@
 struct gw_timeout {
     uint64_t span;
     uint64_t deadline;
+    uint64_t began; /* on the clock of awake.h, which a span goes by */
 };
 
 /* Hand over the token that gw_lane_open gave. A dedicated thread keeps it for good. */

@@ -186,7 +186,7 @@ static void suspend_all(struct rank *r)
     post(r, STRUCK);
 }
 
-/* Unlike an idle job, this one has every driver's timers running. */
+/* Unlike an idle job, this one has every driver's timers running, and those of its calls. */
 static void frozen_job_resumes_amid_shards(struct rank *r)
 {
     OK(sum_until(r, r->comm, 1));
@@ -217,6 +217,6 @@ const struct test_case detection_cases[] = {
     VARIANT(detected_at_the_meeting, "of_rank_0", 0, 4, .flags = BY_NAME | OPENS_ITSELF),
     VARIANT(detected_at_the_meeting, "of_rank_1", 1, 4, .flags = BY_NAME | OPENS_ITSELF),
     CASE(detected_together_when_many_freeze, 14, .flags = BY_NAME, .peer_timeout = 1.5),
-    CASE(frozen_job_resumes_amid_shards, 3, .flags = BY_NAME, .peer_timeout = 1),
+    CASE(frozen_job_resumes_amid_shards, 3, .flags = BY_NAME, .peer_timeout = 1, .op_timeout = 1),
     END_OF_CASES,
 };

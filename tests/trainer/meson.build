@@ -66,13 +66,17 @@ test(
   timeout: 1200,
 )
 
-test(
-  'trainer-survival-accuracy',
-  find_program('survival.sh'),
-  args: [faulty_command, 'accuracy'],
-  suite: ['trainer', 'long'],
-  timeout: 1200,
-)
+foreach driver : ['shm', 'tcp', 'udp'] + driver_modules.keys()
+  test(
+    'trainer-survival-accuracy-' + driver,
+    find_program('survival.sh'),
+    args: [faulty_command, 'accuracy'],
+    env: ['GW_DRIVER=' + driver] + (driver == 'verbs' ? [strict_verbs_env] : []),
+    depends: module_targets,
+    suite: ['trainer', 'long'] + (driver == 'dpdk' ? ['privileged'] : []),
+    timeout: 1200,
+  )
+endforeach
 
 test(
   'trainer-exchange',
