@@ -88,9 +88,9 @@ test_bad_usage() {
     refuses 'timeout' status --timeout soon $$
     expect 1 "$GRADWIRE" status $$
     has err 'nor any below it'
-    touch file
-    GW_TIMELINE=file expect 1 "$DEADLOCK"
-    has err 'GW_TIMELINE is file: Not a directory'
+    touch plain
+    GW_TIMELINE=plain expect 1 "$DEADLOCK"
+    has err 'GW_TIMELINE is plain: Not a directory'
 }
 
 run_tests "$@"

@@ -134,18 +134,19 @@ long_training_keeps_its_accuracy_when_rank_0_and_another_die() {
         "$(dirname "$LAUNCH")/../trainer/survival.sh" "$FAULTY_GRADWIRE" accuracy || fail "see above"
 }
 
+# silent_to_host_1 RANKS OPTION...
+silent_to_host_1() {
+    nsenter --net="$HOSTS/1" "$GRADWIRE" status --json "${@:2}" \
+        "$(sed -n 's/^0 is ready as process //p' out)" >report &&
+        [[ $(jq -cs 'map(select(.pid == null).rank)' report) == "$1" ]]
+}
+
 # Host 1 has no rank, and host 3 is cut off from it.
 test_status_reaches_other_hosts_and_names_those_that_it_cannot() {
     GW_PEER_TIMEOUT=60 start 4 --driver shm,tcp -- "$WITNESS"
-    local rank
-    rank=$(sed -n 's/^0 is ready as process //p' out)
-    status() {
-        nsenter --net="$HOSTS/1" "$GRADWIRE" status --json "$@" "$rank" >report &&
-            jq -es --argjson silent "$silent" 'map(select(.pid == null).rank) == $silent' report
-    }
-    silent='[]' eventually status >/dev/null
+    eventually silent_to_host_1 '[]'
     sever 'ip saddr 198.18.1.11 ip daddr 198.18.3.13 drop'
-    silent='[3]' eventually status --host 198.18.2.12 --timeout 0.5 >/dev/null
+    eventually silent_to_host_1 '[3]' --host 198.18.2.12 --timeout 0.5
     mend
     lacks out finds
     finish
