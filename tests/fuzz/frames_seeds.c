@@ -56,8 +56,8 @@ static void end_seed(unsigned mirrored)
 
 static void sow_messages(void)
 {
-    for (uint8_t length = EMPTY; length <= TWO_SHARDS; length++) {
-        uint8_t peer = length == ONE_SHARD ? 9 : 1;
+    for (unsigned i = EMPTY; i <= TWO_SHARDS; i++) {
+        uint8_t length = (uint8_t)i, peer = length == ONE_SHARD ? 9 : 1;
         CALLS(2, 0, CALL_RECEIVE, length, peer, CALL_SEND, length, peer, CALL_WAIT, 0, 0, CALL_WAIT,
               0, 1, CALL_SEND, length, 1, CALL_PROBE, 0, 0, CALL_BORROW, 0, 0);
         end_seed(length / 2);
