@@ -42,9 +42,9 @@ static bool run_packet(struct fuzz_input *input)
 
 static void sow_packets(void)
 {
-    for (uint8_t flags = 0; flags <= GW_DG_ALL_FLAGS; flags += 3) {
+    for (unsigned flags = 0; flags <= GW_DG_ALL_FLAGS; flags += 3) {
         uint8_t data[GW_DG_HEADER_BYTES + 100] = {0};
-        fuzz_put(data, gw_dg_seal(data, &(struct gw_dg_header){.flags = flags}, 100));
+        fuzz_put(data, gw_dg_seal(data, &(struct gw_dg_header){.flags = (uint8_t)flags}, 100));
         fuzz_end_seed();
     }
 }
