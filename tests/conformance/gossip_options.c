@@ -105,12 +105,14 @@ static void gossip_changing_graphs(struct rank *r)
 static void gossip_changing_graph_loses_a_rank(struct rank *r)
 {
     struct consensus c = consensus_open(r, OPTIONS(.graph = "one-peer"), GW_F32, 10);
+    int times_named = 0;
     for (int round = 0; r->id != 0 && round < 4; round++) {
-        int source = -1, lost = -1;
-        EQUAL(gw_gossip_neighbours(c.gossip, &source, NULL, 1), 1);
+        int lost = 0;
         consensus_run(&c, 1);
-        EQUAL(gw_gossip_lost(c.gossip, &lost, 1), source == 0);
-        EQUAL(lost, source == 0 ? 0 : -1);
+        times_named += gw_gossip_lost(c.gossip, &lost, 1);
+        EQUAL(lost, 0);
+        /* The others may hear of the repair before their turn to wait for rank 0 comes. */
+        CHECK(r->id == 1 ? times_named == 1 : times_named <= 1);
     }
     consensus_close(&c);
     OK(gw_barrier(r->comm));
