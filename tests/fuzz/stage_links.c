@@ -197,6 +197,13 @@ static void forget(struct gw_device *device, const struct gw_region *region)
     (void)device, (void)region;
 }
 
+/* Or the engine would send pings by the clock, and no input would run the same way twice. */
+static struct gw_link_figures measure(struct gw_link *link)
+{
+    (void)link;
+    return (struct gw_link_figures){0};
+}
+
 const struct gw_driver stage_driver = {
     .abi = GW_DRIVER_ABI,
     .name = "stage",
@@ -216,4 +223,5 @@ const struct gw_driver stage_driver = {
     .device_close = device_close,
     .expose = expose,
     .forget = forget,
+    .measure = measure,
 };
