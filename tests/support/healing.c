@@ -1,5 +1,6 @@
 #include "tests/support/healing.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool is_lossless(const struct setting *setting)
@@ -13,12 +14,27 @@ static float floor_of(const struct setting *setting, uint64_t round)
     return setting->deadline ? 2 : (float)(2 + 2 * (round % 4));
 }
 
+/* The kernels clamp to the hull, so a weight that was dropped shows only in the sum of all. */
+static void check_weights(const struct consensus *c, float floor)
+{
+    const size_t ranks = (size_t)c->rank->size, shard = 64 * KIB / sizeof(float);
+    const float *x = c->x;
+    for (size_t first = 0; first + ranks <= c->count; first += ranks) {
+        float sum = 0;
+        for (size_t i = first; i < first + ranks; i++)
+            sum += x[i] - floor;
+        CHECK_THAT(fabsf(sum - 1) < 1e-4F || first % shard + ranks > shard,
+                   "the weights at element %zu add up to %g", first, sum);
+    }
+}
+
 static void check_hull(const struct consensus *c, float floor)
 {
     const float *x = c->x;
     for (size_t i = 0; i < c->count; i++)
         CHECK_THAT(x[i] > floor - 1e-5F && x[i] < floor + 1 + 1e-5F,
                    "element %zu is %.7g, not from %g to %g", i, x[i], floor, floor + 1);
+    check_weights(c, floor);
 }
 
 static void name_setting(const struct setting *setting)
