@@ -46,6 +46,7 @@ static const char *describe(const struct gw_request *request, char text[96])
 /* A timeout of the caller's own is often just a way to poll, so then nobody is asked. */
 static void trace(struct gw_request *request, uint64_t span, struct gw_chain *chain)
 {
+    chain->is_cycle = false;
     if (span != request->comm->op_timeout)
         return;
     atomic_store(&request->overdue, true);
