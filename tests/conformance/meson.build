@@ -97,7 +97,10 @@ conformance_runs = {
       ['shrink_o*', 'shrink_does_*'],
     ],
   },
-  'stuck': {'args': ['--mode=mixed', '--patience=2', 'stuck_*', 'report_*'], 'suites': ['tsan']},
+  'stuck': {
+    'args': ['--mode=mixed', '--patience=2', sanitized ? few_ranks : [], 'stuck_*', 'report_*'],
+    'suites': ['tsan'],
+  },
   'members-waiting': {
     'args': ['--patience=2', 'rejoining_*', 'evicted_*', 'shrink_*_half', 'detected_at_*_1'],
     'suites': ['slow'],
