@@ -20,6 +20,7 @@
 
 /* Under a small quota: no longer than going to sleep would take. */
 #define THRIFTY_SPIN (5 * GW_MICROSECOND)
+#define INTERRUPTED_DELIVERY (250 * GW_MILLISECOND)
 
 static const struct gw_service *const services[GW_SERVICES] = {
     [GW_SERVICE_MESSAGES] = &gw_message_service,
@@ -200,12 +201,17 @@ int gw_open(const gw_config *config, gw_comm **comm)
     if (!comm)
         return gw_fail(-EINVAL, "gw_open needs a place for the communicator, not NULL");
     *comm = NULL;
+    if (gw_is_interrupted())
+        return gw_fail(-EINTR, "gw_open was interrupted");
     gw_comm *made = calloc(1, sizeof *made);
     if (!made)
         return gw_fail_system(ENOMEM, "open a communicator");
     gw_group_init(made, made);
     atomic_init(&made->open_groups, 1);
     int error = start(made, config);
+    /* The waits of a meeting end at an interrupt as they do at their deadline. */
+    if (error && gw_is_interrupted())
+        error = gw_fail(-EINTR, "gw_open was interrupted");
     if (error)
         destroy(made);
     else
@@ -224,18 +230,32 @@ static void stop_waiting_on_lane(struct gw_lane *lane, void *late_rank)
     *(int *)late_rank = gw_peers_unfinished(lane);
 }
 
+/* A program that closes because of an interrupt should not lose what healthy peers would get. */
+static bool await_delivery(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *timeout)
+{
+    if (gw_progress_wait(lane, NULL, done, timeout))
+        return true;
+    if (!timeout->interrupted)
+        return false;
+    *timeout = (struct gw_timeout){.span = INTERRUPTED_DELIVERY};
+    return gw_progress_wait(lane, NULL, done, timeout);
+}
+
 static int deliver_the_rest(gw_comm *comm)
 {
     atomic_bool done[GW_LANES_MAX] = {0};
     for (unsigned i = 0; i < comm->lane_count; i++)
         gw_progress_call(comm->lanes[i], finish_on_lane, &done[i]);
-    struct gw_timeout timeout = {.span = comm->peer_timeout};
+    struct gw_timeout timeout = {.span = comm->peer_timeout, .interruptible = true};
     int error = 0;
     for (unsigned i = 0; i < comm->lane_count; i++) {
         int late_rank = -1;
-        if (!gw_progress_wait(comm->lanes[i], NULL, &done[i], &timeout))
+        if (!await_delivery(comm->lanes[i], &done[i], &timeout))
             gw_progress_call(comm->lanes[i], stop_waiting_on_lane, &late_rank);
-        if (late_rank >= 0)
+        if (late_rank >= 0 && !timeout.interruptible)
+            error = gw_fail(-EINTR, "gw_close was interrupted; rank %d may lack what was sent",
+                            late_rank);
+        else if (late_rank >= 0)
             error = gw_fail(-ETIMEDOUT,
                             "rank %d did not confirm within %g s that it has all that was sent; "
                             "check it and the network, or raise GW_PEER_TIMEOUT",

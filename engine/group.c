@@ -107,7 +107,7 @@ static void seat_members(gw_comm *group, const gw_comm *parent, struct ballot *a
     }
 }
 
-/* A death or a timeout can let other members through. Who they are is unknown, so all are told. */
+/* Other members may have got through. Who they are is unknown, so all are told. */
 static void desert(gw_comm *group, const gw_comm *parent, struct ballot *all, int error)
 {
     for (int rank = 0; rank < parent->size; rank++)
@@ -129,9 +129,11 @@ static int try_split(gw_comm *comm, struct ballot ours, struct ballot *all, gw_c
         if (*group)
             seat_members(*group, comm, all, ours.colour);
     } else if (*group) {
-        bool others_may_have_it = error == -ECONNRESET || error == -ETIMEDOUT;
-        if (others_may_have_it)
+        bool others_may_have_it = gw_may_have_failed_alone(error);
+        if (others_may_have_it) {
+            gw_collectives_retract(comm, NULL, 0);
             desert(*group, comm, all, error);
+        }
         gw_group_leave(*group, others_may_have_it);
         gw_group_free(*group);
         *group = NULL;
@@ -154,7 +156,7 @@ int gw_split(gw_comm *comm, int colour, int key, gw_comm **group)
     struct ballot ours = {.colour = colour, .key = key};
     if (colour < GW_NO_GROUP)
         ours.error = gw_fail(-EINVAL, "the colour is %d; pass 0 or more, or GW_NO_GROUP", colour);
-    pthread_mutex_lock(&comm->collectives->lock);
+    gw_collectives_lock(comm);
     for (int tries = 0; tries == 0 || (error == -EEXIST && tries < GW_CHANNEL_TRIES); tries++)
         error = try_split(comm, ours, all, group);
     pthread_mutex_unlock(&comm->collectives->lock);

@@ -48,10 +48,10 @@ static int open_generation(gw_comm *comm, uint32_t generation, gw_comm **group)
 /* Returns 0 when the control thread has a result, which may be a failure. */
 static int take_part(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **group)
 {
-    struct gw_timeout timeout = {.span = comm->op_timeout};
+    struct gw_timeout timeout = {.span = comm->op_timeout, .interruptible = true};
     for (uint32_t opened = 0, wanted;;) {
         if (!gw_progress_wait(comm->lanes[0], NULL, &shrinking->news, &timeout))
-            return -ETIMEDOUT;
+            return timeout.interrupted ? gw_fail(-EINTR, "gw_shrink was interrupted") : -ETIMEDOUT;
         while ((wanted = gw_agreement_step(shrinking, opened)) != opened) {
             int error = wanted ? open_generation(comm, wanted, group) : 0;
             if (error || !wanted)

@@ -50,7 +50,15 @@ enum gw_bond_word {
     GW_BOND_ANSWER,
     GW_BOND_BUSY,
     GW_BOND_GRANTED,
-    GW_BOND_CLOSED, /* the sender has no such handle */
+    GW_BOND_CLOSED,      /* the sender has no such handle */
+    GW_BOND_DESCRIPTION, /* its settings in words, ahead of the answer to an enquiry */
+};
+
+/* The flow of a WITHDRAW. */
+enum gw_withdrawal {
+    GW_WITHDRAW_NOW,
+    GW_WITHDRAW_UNLESS_MATCHED,
+    GW_WITHDRAW_AFTER_ALL, /* follows the last, which may have done it */
 };
 
 enum gw_operation {

@@ -196,7 +196,7 @@ static int run(gw_coder *coder, struct gw_job job, const void *in)
     struct gw_collectives *collectives = coder->comm->collectives;
     struct gw_pass pass = gw_pass_begin(coder, in, job.header.total, job.header.type);
     job.context = &pass;
-    pthread_mutex_lock(&collectives->lock);
+    gw_collectives_lock(coder->comm);
     int error = gw_bundle_run(&collectives->bundle, &job);
     pthread_mutex_unlock(&collectives->lock);
     return gw_pass_end(&pass, error);

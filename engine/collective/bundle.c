@@ -1,5 +1,7 @@
 #include "engine/collective/bundle.h"
 
+#include <stdio.h>
+
 #include "engine/collective/part.h"
 #include "engine/control/stuck.h"
 #include "engine/core/progress.h"
@@ -119,6 +121,34 @@ static void bring_to_an_end(struct gw_channel *channel, struct lateness *latenes
         gw_progress_call(lane, cut_on_lane, channel);
 }
 
+struct interruption {
+    const struct gw_bundle *bundle;
+    int error; /* of later jobs, which must not look interrupted themselves */
+    char text[GW_REASON_MAX];
+};
+
+static void interrupt_on_lane(struct gw_lane *lane, void *argument)
+{
+    const struct interruption *interruption = argument;
+    const struct gw_bundle *bundle = interruption->bundle;
+    gw_channel_fail(bundle->channels[lane->index], bundle->sequence, interruption->error,
+                    interruption->text);
+}
+
+/* Fails the latest job, whether it is yet to start, running, or has just ended. */
+static void interrupt(const struct gw_bundle *bundle, const struct gw_job *job)
+{
+    bool is_collective = gw_channel_has_collectives(bundle->channels[0]);
+    struct interruption interruption = {bundle, is_collective ? -ECONNRESET : -ECANCELED, ""};
+    snprintf(interruption.text, sizeof interruption.text, "rank %d was interrupted in %s%s",
+             bundle->comm->world->rank, gw_operation_name(job->header.operation),
+             is_collective ? "; to go on, call gw_shrink on every rank" : "");
+    for (unsigned i = 0; i < job->lanes; i++)
+        gw_progress_call(bundle->comm->lanes[i], interrupt_on_lane, &interruption);
+    if (is_collective)
+        gw_control_abort(bundle->comm, bundle->sequence, interruption.error, interruption.text);
+}
+
 static void tick_on_lane(struct gw_lane *lane, void *argument)
 {
     (void)lane;
@@ -126,22 +156,28 @@ static void tick_on_lane(struct gw_lane *lane, void *argument)
     channel->part.ticks++;
 }
 
-/* Starts the first lane's part, and returns when all are done or the last tick has come. */
-static void keep_time(const struct gw_bundle *bundle, const struct gw_job *job)
+/*
+ * Starts the first lane's part, and returns when all are done or the last tick has come. False if
+ * it was interrupted.
+ */
+static bool keep_time(const struct gw_bundle *bundle, const struct gw_job *job)
 {
     struct gw_task *task = &bundle->channels[0]->part.task;
-    struct gw_timeout timeout = {.deadline = gw_now() + job->tick};
+    struct gw_timeout timeout = {.deadline = gw_now() + job->tick, .interruptible = true};
     for (unsigned ticks = 0, busy = 0; ticks < GW_TICKS && busy < job->lanes; task = NULL) {
         struct gw_channel *channel = bundle->channels[busy];
         if (gw_progress_wait(channel->lane, task, &channel->part.done, &timeout)) {
             busy++;
             continue;
         }
+        if (timeout.interrupted)
+            return false;
         ticks++;
         timeout.deadline += job->tick;
         for (unsigned i = busy; i < job->lanes; i++)
             gw_progress_call(bundle->comm->lanes[i], tick_on_lane, bundle->channels[i]);
     }
+    return true;
 }
 
 int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
@@ -149,6 +185,10 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
     job->header.kind = GW_FRAME_SHARD;
     job->header.sequence = ++bundle->sequence;
     gw_add(&bundle->started, 1);
+    /* The job still runs, to fail as one that was interrupted a moment later would. */
+    bool interrupted = gw_is_interrupted();
+    if (interrupted)
+        interrupt(bundle, job);
     for (unsigned i = 0; i < job->lanes; i++) {
         struct gw_part *part = &bundle->channels[i]->part;
         part->task.run = gw_part_start;
@@ -158,9 +198,8 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
             gw_progress_post(bundle->comm->lanes[i], &part->task);
     }
 
-    if (job->tick)
-        keep_time(bundle, job);
-    struct gw_timeout timeout = {.span = bundle->comm->op_timeout};
+    struct gw_timeout timeout = {.span = bundle->comm->op_timeout, .interruptible = true};
+    timeout.interrupted = job->tick && !keep_time(bundle, job);
     const struct gw_part *failed = NULL;
     struct lateness lateness;
     lateness.is_traced = false;
@@ -168,12 +207,18 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
         struct gw_channel *channel = bundle->channels[i];
         struct gw_part *part = &channel->part;
         if (!gw_progress_wait(channel->lane, i == 0 && !job->tick ? &part->task : NULL, &part->done,
-                              &timeout))
+                              &timeout)) {
+            if (timeout.interrupted && !interrupted)
+                interrupt(bundle, job);
+            interrupted |= timeout.interrupted;
             bring_to_an_end(channel, &lateness);
+        }
         /* After -EDOM more rounds may follow, so any other failure matters more. */
         if (part->error && (!failed || failed->error == -EDOM))
             failed = part;
     }
+    if (interrupted)
+        return gw_fail(-EINTR, "%s was interrupted", gw_operation_name(job->header.operation));
     if (!failed) {
         gw_bundle_count_success(bundle);
         return 0;

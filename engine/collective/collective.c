@@ -40,6 +40,25 @@ void gw_collectives_close(gw_comm *comm)
     free(comm->collectives);
 }
 
+void gw_collectives_lock(gw_comm *comm)
+{
+    struct gw_collectives *collectives = comm->collectives;
+    while (gw_watches_interrupt()) {
+        if (pthread_mutex_trylock(&collectives->lock) == 0)
+            return;
+        if (gw_is_interrupted()) {
+            char text[96];
+            snprintf(text, sizeof text,
+                     "rank %d was interrupted; to go on, call gw_shrink on every rank",
+                     comm->world->rank);
+            gw_control_abort(comm, (uint32_t)collectives->bundle.started, -ECONNRESET, text);
+            break;
+        }
+        gw_pause_until(gw_now() + GW_MILLISECOND);
+    }
+    pthread_mutex_lock(&collectives->lock);
+}
+
 size_t gw_dtype_size(gw_dtype type)
 {
     return (unsigned)type < GW_TYPES ? gw_type_size((enum gw_type)type) : 0;
@@ -117,7 +136,7 @@ static int run_locked(gw_comm *comm, struct gw_job *job)
 
 static int run(gw_comm *comm, struct gw_job *job)
 {
-    pthread_mutex_lock(&comm->collectives->lock);
+    gw_collectives_lock(comm);
     int error = run_locked(comm, job);
     pthread_mutex_unlock(&comm->collectives->lock);
     return error;
@@ -244,6 +263,8 @@ int gw_collectives_agree(gw_comm *comm, enum gw_operation operation, const void 
     snprintf(own_text, sizeof own_text, "%s", gw_last_error());
     struct gw_job job = gather_job(comm, operation, mine, all, bytes / 8, GW_I64);
     int error = run_locked(comm, &job);
+    if (!error && operation == GW_OPERATION_AGREE)
+        error = gw_collectives_check_retracted(comm);
     for (int rank = 0, gathered = !error; gathered && rank < comm->size; rank++) {
         int32_t theirs;
         memcpy(&theirs, (uint8_t *)all + (size_t)(rank + 1) * bytes - sizeof theirs, sizeof theirs);

@@ -17,6 +17,9 @@ void gw_collectives_leave(gw_comm *comm);
 /* After the lanes are closed. */
 void gw_collectives_close(gw_comm *comm);
 
+/* If the thread is interrupted meanwhile, the collective that holds the lock is made to fail. */
+void gw_collectives_lock(gw_comm *comm);
+
 /* For these two the caller holds the lock. */
 
 /*
@@ -36,6 +39,21 @@ enum {
  */
 int gw_collectives_agree(gw_comm *comm, enum gw_operation operation, const void *mine, void *all,
                          size_t bytes, int own_error);
+
+/* Whether other ranks may have succeeded in a collective that failed here in this way. */
+static inline bool gw_may_have_failed_alone(int error)
+{
+    return error == -ECONNRESET || error == -ETIMEDOUT || error == -EINTR;
+}
+
+/*
+ * After such a failure of gw_collectives_agree, and before closing the channel that it was to open.
+ * A rank that has yet to open that would miss the close, so this makes its own call fail. It tells
+ * the listed ranks, or with NULL all.
+ */
+void gw_collectives_retract(gw_comm *comm, const int *ranks, size_t rank_count);
+/* 0, unless a rank has retracted from the latest collective on a lane that it did not run on. */
+int gw_collectives_check_retracted(gw_comm *comm);
 
 /* Check the arguments of the public call, and describe all of its job but the step. */
 int gw_allreduce_job(const gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,

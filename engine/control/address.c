@@ -11,6 +11,7 @@
 
 #include "engine/core/cpus.h"
 #include "engine/core/error.h"
+#include "engine/core/interrupt.h"
 #include "engine/core/system.h"
 
 static const uint8_t v4_prefix[12] = {[10] = 0xff, [11] = 0xff};
@@ -219,8 +220,8 @@ int gw_address_resolve(const char *host, uint64_t deadline, const char *setting,
                        union gw_address *address)
 {
     int error;
-    while ((error = look_up(host, 0, address)) && gw_now() < deadline)
-        gw_poll_until(NULL, 0, gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
+    while ((error = look_up(host, 0, address)) && gw_may_wait_until(deadline))
+        gw_pause_until(gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
     if (error)
         return gw_fail(-ETIMEDOUT,
                        "the host \"%.100s\" of %s was not found%s (%s); check the name, or use an "

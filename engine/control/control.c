@@ -236,6 +236,8 @@ static void join_overlay(struct gw_control *control, struct gw_watch *watch)
                 gw_dial_want(control, rank);
         if (has_neighbours(control, -1) && has_neighbours(control, +1))
             break;
+        if (atomic_load(&control->leaving))
+            return;
         turn(control, watch, gw_now() + ACCEPT_PAUSE);
     }
     atomic_store(&control->joined, 1);
@@ -393,8 +395,11 @@ int gw_control_join(gw_comm *comm)
     error = gw_thread_start(&control->thread, "gw-control", run, control);
     control->thread_started = !error;
     /* Each neighbour answers or is given up within GW_PEER_TIMEOUT. */
-    while (!error && !atomic_load(&control->joined))
+    while (!error && !atomic_load(&control->joined)) {
+        if (gw_is_interrupted())
+            return -EINTR;
         gw_futex_wait(&control->joined, 0, GW_NEVER);
+    }
     return error || !rejoins ? error : gw_check_not_evicted(comm);
 }
 

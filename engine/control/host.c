@@ -25,7 +25,8 @@ struct host {
     bool *gave_up; /* it came, and left at its own timeout */
     int missing;
     uint64_t wrong_keys, misfits;
-    int vanished; /* a guest whose connection has ended, or 0 */
+    char wrong_version[160]; /* empty, or what was wrong with the first to have one */
+    int vanished;            /* a guest whose connection has ended, or 0 */
     uint64_t grace;
 };
 
@@ -60,8 +61,9 @@ static void name_missing(const struct host *host, char text[GW_RECORD_PAYLOAD_MA
     }
     snprintf(text, GW_RECORD_PAYLOAD_MAX, "%s did not come to %s within GW_CONNECT_TIMEOUT; %s",
              names, gw_place_text(&host->meeting->place, place),
-             host->wrong_keys ? "somebody came with another key: " GW_KEY_REMEDY
-                              : "check that every rank was started and can reach that address");
+             *host->wrong_version ? host->wrong_version
+             : host->wrong_keys   ? "somebody came with another key: " GW_KEY_REMEDY
+                                  : "check that every rank was started and can reach that address");
 }
 
 static void reject(struct gw_connection *connection, int error, const char *text)
@@ -102,6 +104,15 @@ static bool admit(struct host *host, struct gw_connection *connection,
     return false;
 }
 
+static void note_version(struct host *host, unsigned version)
+{
+    snprintf(host->wrong_version, sizeof host->wrong_version,
+             "somebody came with version %u of the protocol, but rank 0 speaks version %d; run the "
+             "same version of gradwire on all ranks",
+             version, GW_PROTOCOL_VERSION);
+    gw_log(GW_LOG_WARN, "%s", host->wrong_version);
+}
+
 /* Returns whether the connection stays. One that was never admitted cannot end the meeting. */
 static bool serve(struct host *host, struct gw_connection *connection)
 {
@@ -124,6 +135,8 @@ static bool serve(struct host *host, struct gw_connection *connection)
     if (result == -EACCES && host->wrong_keys++ == 0)
         gw_log(GW_LOG_WARN, "a process came to the rendezvous with another key or job id; %s",
                GW_KEY_REMEDY);
+    if (result == -EPROTONOSUPPORT && !*host->wrong_version)
+        note_version(host, connection->incoming.record.version);
     if (result == -ECONNRESET && connection->rank > 0 && !host->vanished) {
         host->vanished = connection->rank;
         host->grace = gw_meeting_grace(host->meeting);
@@ -156,7 +169,7 @@ static int collect(struct host *host)
     struct gw_watch watch = {0};
     struct gw_lobby lobby = {.connections = &host->connections, .ranks = meeting->comm->size};
     int error = 0;
-    while (!error && host->missing > 0 && gw_now() < meeting->deadline) {
+    while (!error && host->missing > 0 && gw_may_wait_until(meeting->deadline)) {
         bool full = gw_now() < lobby.full_until;
         uint64_t due = gw_min(meeting->deadline, host->vanished ? host->grace : GW_NEVER);
         gw_watch_wait(&watch, &host->connections, &(int){full ? -1 : host->listener}, 1,
@@ -175,6 +188,8 @@ static int collect(struct host *host)
     free(watch.fds);
     if (error || host->missing == 0)
         return error;
+    if (gw_is_interrupted())
+        return gw_fail(-ECONNRESET, "rank 0 was interrupted while the ranks were meeting");
     char text[GW_RECORD_PAYLOAD_MAX];
     name_missing(host, text);
     return gw_fail(-ETIMEDOUT, "%s", text);

@@ -32,7 +32,9 @@ static int take_named_address(const char *named, union gw_address *own)
 
 /* ---- With the host program's all-gather ---- */
 
+/* Every version of the protocol keeps the size of this, and the place of its first field. */
 struct whereabouts {
+    uint32_t version;
     struct gw_key network;
     struct gw_card guess; /* only its address counts, and only with a port */
 };
@@ -58,7 +60,7 @@ static struct gw_key identify_network(void)
 static int compare_whereabouts(struct gw_meeting *meeting, bool *one_host, struct gw_card *first)
 {
     const char *named = setting(meeting, "GW_ADDRESS");
-    struct whereabouts ours = {.network = identify_network()};
+    struct whereabouts ours = {.version = GW_PROTOCOL_VERSION, .network = identify_network()};
     union gw_address guess;
     if (*named ? gw_address_parse(named, &guess)
                : gw_interface_choose(setting(meeting, "GW_INTERFACE"), NULL, &guess) == 0) {
@@ -69,6 +71,12 @@ static int compare_whereabouts(struct gw_meeting *meeting, bool *one_host, struc
     if (!all)
         return gw_fail_system(ENOMEM, "meet the other ranks");
     int error = gw_meeting_allgather(meeting, &ours, all, sizeof ours);
+    for (int rank = 0; !error && rank < meeting->comm->size; rank++)
+        if (all[rank].version != ours.version && all[meeting->comm->rank].version == ours.version)
+            error = gw_fail(-EPROTO,
+                            "rank %d speaks version %u of the protocol, but rank %d version %u; "
+                            "run the same version of gradwire on all ranks",
+                            rank, all[rank].version, meeting->comm->rank, ours.version);
     *one_host = true;
     for (int rank = 0; rank < meeting->comm->size; rank++)
         *one_host &= memcmp(&all[rank].network, &ours.network, sizeof ours.network) == 0;

@@ -22,6 +22,7 @@ struct search {
     /* In this round of the doors. */
     bool silence, occupied;
     int trouble;
+    char wrong_version[200]; /* empty unless a door had one */
 
     /* From the door that is being tried. */
     int survivor;
@@ -91,6 +92,15 @@ static int judge_failure(struct search *search, const union gw_address *door, in
     return GO_ON;
 }
 
+static const char *note_version(struct search *search, const struct gw_connection *connection)
+{
+    snprintf(search->wrong_version, sizeof search->wrong_version,
+             "the job that rank %d would rejoin speaks version %u of the protocol, but this rank "
+             "version %d; run the same version of gradwire on all ranks",
+             search->control->comm->rank, connection->incoming.record.version, GW_PROTOCOL_VERSION);
+    return search->wrong_version;
+}
+
 static int listen_at(struct search *search, const union gw_address *door,
                      struct gw_list *connections, struct gw_watch *watch)
 {
@@ -99,7 +109,11 @@ static int listen_at(struct search *search, const union gw_address *door,
         int result = gw_connection_receive(connection);
         uint64_t deadline =
             gw_min(connection->last_heard + search->patience, search->control->meeting.deadline);
-        if (result < 0 || (result == 0 && gw_now() >= deadline))
+        if (result == -EPROTONOSUPPORT && door->any.sa_family == AF_UNIX)
+            return gw_fail(-EPROTO, "%s", note_version(search, connection));
+        if (result == -EPROTONOSUPPORT)
+            note_version(search, connection);
+        if (result < 0 || (result == 0 && !gw_may_wait_until(deadline)))
             return judge_failure(search, door, result ? result : -ETIMEDOUT);
         if (result == 0) {
             gw_watch_wait(watch, connections, NULL, 0, deadline);
@@ -140,7 +154,8 @@ static int knock(struct search *search, const union gw_address *door)
 
 static bool goes_on(const struct search *search, int result)
 {
-    return result == GO_ON && !search->occupied && gw_now() < search->control->meeting.deadline;
+    return result == GO_ON && !search->occupied &&
+           gw_may_wait_until(search->control->meeting.deadline);
 }
 
 static int try_host(struct search *search, const char *host)
@@ -204,6 +219,8 @@ static int explain_no_way_in(const struct search *search, bool was_occupied)
                        "rank %d cannot rejoin: the job still had it as alive after "
                        "GW_CONNECT_TIMEOUT; end that process, or correct GW_RANK",
                        comm->rank);
+    if (*search->wrong_version)
+        return gw_fail(-EPROTO, "%s", search->wrong_version);
     if (!gw_door_port(comm))
         return gw_fail(-ETIMEDOUT,
                        "rank %d found no survivor on this host within GW_CONNECT_TIMEOUT; to look "
@@ -243,13 +260,13 @@ int gw_rejoin_seek(struct gw_control *control)
     bool is_auto = strcmp(hosts, "auto") == 0, was_occupied = false;
     uint64_t start = gw_now();
     struct search search = {.control = control, .patience = FIRST_PATIENCE};
-    while (gw_now() < control->meeting.deadline) {
+    while (gw_may_wait_until(control->meeting.deadline)) {
         int result = try_all_doors(&search, is_auto ? NULL : hosts);
         if (result != GO_ON)
             return result ? result : adopt_briefing(&search);
         was_occupied |= search.occupied;
         bool no_job = !search.silence || gw_now() > start + comm->peer_timeout;
-        if (is_auto && no_job && !was_occupied) {
+        if (is_auto && no_job && !was_occupied && !gw_is_interrupted()) {
             /* A briefing may have broken off. */
             control->meeting.place.address = (union gw_address){0};
             memset(control->meeting.cards, 0, (size_t)comm->size * sizeof(struct gw_card));
@@ -258,7 +275,7 @@ int gw_rejoin_seek(struct gw_control *control)
         if (search.silence)
             search.patience =
                 gw_min(2 * search.patience, gw_max(comm->peer_timeout, FIRST_PATIENCE));
-        gw_poll_until(NULL, 0, gw_min(gw_now() + ROUND_PAUSE, control->meeting.deadline));
+        gw_pause_until(gw_min(gw_now() + ROUND_PAUSE, control->meeting.deadline));
     }
     return explain_no_way_in(&search, was_occupied);
 }

@@ -8,6 +8,7 @@
 #include "engine/control/address.h"
 #include "engine/core/config.h"
 #include "engine/core/error.h"
+#include "engine/core/interrupt.h"
 #include "engine/core/system.h"
 
 static bool has(const gw_config *settings, const char *name)
@@ -68,8 +69,8 @@ static int find_rank(gw_config *settings, const struct gw_roster *roster, uint64
     uint32_t here, rank = 0;
     const char *unknown;
     while ((here = count_ranks_here(roster, &rank, &unknown)) == 0 && unknown &&
-           gw_now() < deadline)
-        gw_poll_until(NULL, 0, gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
+           gw_may_wait_until(deadline))
+        gw_pause_until(gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
     if (here == 1)
         return set_number(settings, "GW_RANK", rank);
     if (here > 1)

@@ -101,16 +101,23 @@ static int take_record(struct visit *visit, const struct gw_record *record)
     return visit->cards_known == ranks ? 0 : GO_ON;
 }
 
-static int judge_failure(const struct visit *visit, int error)
+static int judge_failure(const struct visit *visit, struct gw_connection *connection, int error)
 {
+    const struct gw_record *theirs = &connection->incoming.record;
     char place[GW_PLACE_TEXT_MAX];
     gw_place_text(&visit->meeting->place, place);
     if (error == -EACCES)
         return gw_fail(error, "rank 0 at %s has another key or job id than rank %d; %s", place,
                        visit->meeting->comm->rank, GW_KEY_REMEDY);
-    if (error == -EPROTONOSUPPORT && !has_choice(visit))
+    if (error == -EPROTONOSUPPORT &&
+        (!has_choice(visit) || theirs->value == visit->meeting->place.sign)) {
+        /* It cannot read more than the version of this, but then it knows too. */
+        gw_connection_send(connection, gw_record_make(GW_RECORD_REFUSED, 0, 0, NULL, 0));
         return gw_fail(-EPROTO,
-                       "rank 0 at %s runs another version of gradwire; run the same on all", place);
+                       "rank 0 at %s speaks version %u of the protocol, but rank %d version %d; "
+                       "run the same version of gradwire on all ranks",
+                       place, theirs->version, visit->meeting->comm->rank, GW_PROTOCOL_VERSION);
+    }
     if (error == -EPROTO && !has_choice(visit))
         return gw_fail(error, "another program listens at %s; choose another GW_RENDEZVOUS", place);
     return TRY_AGAIN;
@@ -130,7 +137,7 @@ static int listen_at(struct visit *visit, struct door *door)
         if (result == 0)
             return GO_ON;
         if (result < 0) {
-            int verdict = judge_failure(visit, result);
+            int verdict = judge_failure(visit, connection, result);
             if (result == -ECONNRESET && door == visit->entered) {
                 visit->grace = gw_meeting_grace(visit->meeting);
                 visit->left = door;
@@ -195,7 +202,7 @@ static int await_table(struct visit *visit, uint64_t deadline, bool may_knock)
         if (result == GO_ON && gw_now() >= dead_from(visit))
             result = gw_fail(-ECONNRESET,
                              "rank 0 died while the ranks were meeting; see its own output");
-    } while (result == GO_ON && gw_now() < deadline && (may_knock || visit->entered));
+    } while (result == GO_ON && gw_may_wait_until(deadline) && (may_knock || visit->entered));
     free(watch.fds);
     return result;
 }
@@ -226,7 +233,7 @@ int gw_meeting_visit(struct gw_meeting *meeting)
     struct visit visit = {.meeting = meeting, .grace = GW_NEVER};
     prepare(&visit);
     int result = await_table(&visit, meeting->deadline, true);
-    if (result == GO_ON && visit.entered) {
+    if (result == GO_ON && visit.entered && !gw_is_interrupted()) {
         gw_connection_send(visit.entered->connection,
                            gw_record_make(GW_RECORD_ENQUIRY, 0, 0, NULL, 0));
         result = await_table(&visit, gw_now() + ENQUIRY_PATIENCE, false);

@@ -8,6 +8,7 @@
 #include "engine/core/awake.h"
 #include "engine/core/devices.h"
 #include "engine/core/error.h"
+#include "engine/core/interrupt.h"
 #include "engine/core/list.h"
 #include "engine/core/system.h"
 

@@ -1,28 +1,32 @@
 #include "engine/core/farewell.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct farewell {
     struct gw_list node;
     struct gw_header header;
+    char text[GW_REASON_MAX];
     int untold_count;
     int untold[]; /* ranks of the world */
 };
 
-void gw_farewell_begin(struct gw_lane *lane, const gw_comm *comm, uint32_t collectives)
+void gw_farewell_tell(struct gw_lane *lane, const gw_comm *comm, struct gw_header header,
+                      const char *text)
 {
-    struct gw_header header = {
-        .kind = GW_FRAME_LEAVE, .channel = comm->context, .sequence = collectives};
     struct farewell *farewell = malloc(sizeof *farewell + (size_t)comm->size * sizeof(int));
-    if (farewell)
+    if (farewell) {
         *farewell = (struct farewell){.header = header};
+        snprintf(farewell->text, sizeof farewell->text, "%s", text);
+    }
     for (int member = 0; member < comm->size; member++) {
         int rank = gw_world_rank(comm, member);
         struct gw_peer *peer = atomic_load_explicit(&lane->peers[rank], memory_order_relaxed);
         if (member == comm->rank || (peer && peer->presence != GW_PRESENT))
             continue;
         if (peer && peer->wanted)
-            gw_peer_send(peer, &header, NULL, 0, NULL);
+            gw_peer_send(peer, &header, text, strlen(text), NULL);
         else if (farewell)
             farewell->untold[farewell->untold_count++] = rank;
     }
@@ -32,6 +36,13 @@ void gw_farewell_begin(struct gw_lane *lane, const gw_comm *comm, uint32_t colle
         free(farewell);
 }
 
+void gw_farewell_begin(struct gw_lane *lane, const gw_comm *comm, uint32_t collectives)
+{
+    struct gw_header header = {
+        .kind = GW_FRAME_LEAVE, .channel = comm->context, .sequence = collectives};
+    gw_farewell_tell(lane, comm, header, "");
+}
+
 void gw_farewells_send(struct gw_peer *newly_linked)
 {
     GW_LIST_EACH (at, &newly_linked->lane->farewells) {
@@ -39,7 +50,8 @@ void gw_farewells_send(struct gw_peer *newly_linked)
         for (int i = 0; i < farewell->untold_count; i++) {
             if (farewell->untold[i] != newly_linked->rank)
                 continue;
-            gw_peer_send(newly_linked, &farewell->header, NULL, 0, NULL);
+            gw_peer_send(newly_linked, &farewell->header, farewell->text, strlen(farewell->text),
+                         NULL);
             farewell->untold[i] = farewell->untold[--farewell->untold_count];
             break;
         }

@@ -10,6 +10,9 @@
 
 /* `collectives` is how many this rank made on `comm`. */
 void gw_farewell_begin(struct gw_lane *lane, const gw_comm *comm, uint32_t collectives);
+/* Send any frame in that way. Frames keep their order. */
+void gw_farewell_tell(struct gw_lane *lane, const gw_comm *comm, struct gw_header header,
+                      const char *text);
 void gw_farewells_send(struct gw_peer *newly_linked);
 void gw_farewells_free(struct gw_lane *lane);
 

@@ -24,6 +24,9 @@ static bool is_done(atomic_bool *done)
 
 static bool has_expired(const struct gw_lane *lane, struct gw_timeout *timeout, uint64_t now)
 {
+    timeout->interrupted |= timeout->interruptible && gw_is_interrupted();
+    if (timeout->interrupted)
+        return true;
     if (now < timeout->deadline)
         return false;
     uint64_t awake = gw_awake_now(&lane->comm->awake);

@@ -12,7 +12,9 @@
 struct gw_timeout {
     uint64_t span;
     uint64_t deadline;
-    uint64_t began; /* on the clock of awake.h, which a span goes by */
+    uint64_t began;     /* on the clock of awake.h, which a span goes by */
+    bool interruptible; /* the thread's interrupt ends it too */
+    bool interrupted;   /* and has done so */
 };
 
 /* Hand over the token that gw_lane_open gave. A dedicated thread keeps it for good. */
@@ -26,7 +28,7 @@ void gw_progress_post(struct gw_lane *lane, struct gw_task *task);
 /* The same, but here and now if the token is free. */
 void gw_progress_submit(struct gw_lane *lane, struct gw_task *task);
 
-/* Submit `task`, unless it is NULL, and wait for `done`. False if the time ran out first. */
+/* Submit `task`, unless it is NULL, and wait for `done`. False if the timeout came first. */
 bool gw_progress_wait(struct gw_lane *lane, struct gw_task *task, atomic_bool *done,
                       struct gw_timeout *timeout);
 

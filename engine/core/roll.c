@@ -147,6 +147,8 @@ int gw_members_next(const gw_comm *comm, uint64_t *epoch, double timeout, gw_mem
             return 0;
         if (gw_now() >= deadline)
             return gw_fail(-ETIMEDOUT, "no member has changed within %g s", gw_seconds(span));
+        if (gw_is_interrupted())
+            return gw_fail(-EINTR, "gw_members_next was interrupted");
         gw_futex_wait(changes, seen, deadline);
     }
 }

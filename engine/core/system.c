@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "engine/core/error.h"
+#include "engine/core/interrupt.h"
 
 unsigned gw_fork_depth;
 
@@ -130,6 +131,7 @@ void gw_bell_silence(int bell)
 
 static const struct timespec *time_until(uint64_t deadline, struct timespec *span)
 {
+    deadline = gw_sleep_limit(deadline);
     if (deadline == GW_NEVER)
         return NULL;
     uint64_t now = gw_now();

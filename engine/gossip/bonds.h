@@ -9,6 +9,10 @@
 #include "engine/collective/channel.h"
 #include "engine/graph/repair.h"
 
+enum {
+    GW_DESCRIPTION_MAX = 236
+};
+
 struct gw_outcome;
 
 struct gw_offer {
@@ -52,6 +56,7 @@ struct gw_errand {
     enum gw_bond_word word;
     bool sent, answered, granted;
     uint64_t values[2];
+    char description[GW_DESCRIPTION_MAX]; /* of its handle */
 };
 
 /* All under the lock, which is never held while waiting for a lane. */

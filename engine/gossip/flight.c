@@ -154,7 +154,11 @@ static int open_flights(gw_gossip *gossip)
     if (!flights)
         return gw_fail_system(ENOMEM, "start a round");
     pthread_mutex_init(&flights->lock, NULL);
-    pthread_cond_init(&flights->changed, NULL);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&flights->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
     int error = make_ring(gossip, flights)
                     ? gw_thread_start(&flights->thread, "gw-rounds", serve, gossip)
                     : gw_fail_system(ENOMEM, "copy the tensors of a round");
@@ -273,18 +277,30 @@ int gw_gossip_ready(gw_gossip *gossip)
     return ready;
 }
 
+/* The round itself ends within GW_OP_TIMEOUT. False if the thread was interrupted first. */
+static bool await_flight(struct gw_flights *flights, uint64_t number)
+{
+    pthread_mutex_lock(&flights->lock);
+    while (flights->done <= number && !gw_is_interrupted()) {
+        uint64_t limit = gw_sleep_limit(GW_NEVER);
+        struct timespec until = {(time_t)(limit / GW_SECOND), (long)(limit % GW_SECOND)};
+        pthread_cond_timedwait(&flights->changed, &flights->lock, &until);
+    }
+    bool done = flights->done > number;
+    pthread_mutex_unlock(&flights->lock);
+    return done;
+}
+
 int gw_gossip_finish(gw_gossip *gossip, void *const *tensors)
 {
     int error = check_in_flight(gossip);
     if (error || (error = gw_gossip_check_tensors(gossip, tensors)))
         return error;
     struct gw_flights *flights = gossip->flights;
-    uint64_t oldest = flights->started - gossip->in_flight--;
-    /* The round itself ends within GW_OP_TIMEOUT. */
-    pthread_mutex_lock(&flights->lock);
-    while (flights->done <= oldest)
-        pthread_cond_wait(&flights->changed, &flights->lock);
-    pthread_mutex_unlock(&flights->lock);
+    uint64_t oldest = flights->started - gossip->in_flight;
+    if (!await_flight(flights, oldest))
+        return gw_fail(-EINTR, "gw_gossip_finish was interrupted; the round stays in flight");
+    gossip->in_flight--;
 
     const struct flight *flight = flight_at(flights, oldest);
     gossip->last.mass = flight->outcome.mass;

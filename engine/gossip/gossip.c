@@ -171,7 +171,7 @@ static int follow_bonds(gw_gossip *gossip, uint64_t round, const struct gw_plan 
 
 int gw_gossip_end(gw_gossip *gossip, int error)
 {
-    gossip->failure = error;
+    gossip->failure = error == -EINTR ? -ECANCELED : error;
     snprintf(gossip->failure_text, sizeof gossip->failure_text, "%s", gw_last_error());
     gw_gossip_leave(gossip);
     return error;

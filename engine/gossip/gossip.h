@@ -47,6 +47,7 @@ struct gw_gossip {
     uint64_t vote;     /* the same, with what may change before a state is restored */
     uint64_t label;    /* a hash of its name, or else its number among the communicator's */
     uint32_t channel_id;
+    char description[GW_DESCRIPTION_MAX]; /* of what was voted on */
     struct gw_mender mender;
 
     struct gw_layer *layers;
@@ -112,6 +113,15 @@ void gw_round_free(struct gw_plan *plan, struct gw_outcome *outcome);
 /* Give each layer its codec and method, or refuse what could not converge. */
 int gw_methods_choose(gw_gossip *gossip, const gw_gossip_options *options,
                       const gw_tensor *tensors);
+
+/* ---- describe.c ---- */
+
+uint64_t gw_gossip_hash(uint64_t earlier, const void *data, size_t bytes);
+/* Of the first `count`, or of all if there are fewer. */
+uint64_t gw_gossip_hash_layers(const gw_gossip *gossip, size_t count);
+void gw_gossip_describe(gw_gossip *gossip, const gw_gossip_options *options);
+/* Collective, after votes that differ, as `other`'s does from ours. Fails, showing both sides. */
+int gw_gossip_explain(const gw_gossip *gossip, const gw_gossip_options *options, int other);
 
 /* ---- gossip.c ---- */
 

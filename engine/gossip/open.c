@@ -1,6 +1,5 @@
 /* Opening a gossip handle on which all ranks agree, and closing it. */
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,12 +20,6 @@ enum {
 struct vote {
     uint64_t identity;
     uint32_t name;
-    int32_t error;
-};
-
-struct description {
-    uint64_t graph;
-    char text[236];
     int32_t error;
 };
 
@@ -62,28 +55,6 @@ static int read_options(const gw_gossip_options *given, gw_gossip_options *optio
     return 0;
 }
 
-static uint64_t hash_of(uint64_t earlier, const void *data, size_t bytes)
-{
-    uint8_t key[crypto_shorthash_KEYBYTES] = {0};
-    uint64_t hash;
-    memcpy(key, &earlier, sizeof earlier);
-    crypto_shorthash((uint8_t *)&hash, data, bytes, key);
-    return hash;
-}
-
-static uint64_t hash_of_layers(const gw_gossip *gossip)
-{
-    uint64_t hash = 0;
-    for (size_t i = 0; i < gossip->layer_count; i++) {
-        const struct gw_layer *layer = &gossip->layers[i];
-        uint64_t shape[] = {layer->count, layer->type};
-        hash = hash_of(hash, shape, sizeof shape);
-        hash = hash_of(hash, layer->codec.name, strlen(layer->codec.name));
-        hash = hash_of(hash, layer->method->name, strlen(layer->method->name));
-    }
-    return hash;
-}
-
 static int prepare(gw_gossip *gossip, const gw_gossip_options *options, const gw_tensor *tensors,
                    size_t count)
 {
@@ -101,53 +72,12 @@ static int prepare(gw_gossip *gossip, const gw_gossip_options *options, const gw
     gw_graph_plan(&gossip->graph, 0, &gossip->next_plan);
     uint64_t shared[] = {gossip->graph.digest, gossip->seed, gossip->push_sum,
                          (uint64_t)comm->size};
-    gossip->identity = hash_of(hash_of_layers(gossip), shared, sizeof shared);
+    gossip->identity =
+        gw_gossip_hash(gw_gossip_hash_layers(gossip, SIZE_MAX), shared, sizeof shared);
     gossip->vote =
-        hash_of(gossip->identity + !!gossip->deadline, &options->step, sizeof options->step);
+        gw_gossip_hash(gossip->identity + !!gossip->deadline, &options->step, sizeof options->step);
+    gw_gossip_describe(gossip, options);
     return 0;
-}
-
-static void describe(const gw_gossip *gossip, const gw_gossip_options *options,
-                     struct description *description)
-{
-    const struct gw_layer *first = gossip->layers;
-    char tensors[100], name[48] = "";
-    if (gossip->layer_count == 1)
-        snprintf(tensors, sizeof tensors, "%zu x %s with codec %s", first->count,
-                 gw_type_name(first->type), first->codec.name);
-    else
-        snprintf(tensors, sizeof tensors,
-                 "%zu tensors of %zu elements, whose counts, types and codecs hash to %04x",
-                 gossip->layer_count, gossip->count, (uint16_t)hash_of_layers(gossip));
-    if (*options->name)
-        snprintf(name, sizeof name, "\"%.32s\": ", options->name);
-    *description = (struct description){.graph = gossip->graph.digest};
-    snprintf(description->text, sizeof description->text,
-             "%s%s (graph %.40s, method %s, step %g, seed %llu%s%s)", name, tensors, options->graph,
-             options->method, options->step, (unsigned long long)gossip->seed,
-             gossip->push_sum ? ", push-sum" : "", gossip->deadline ? ", a deadline" : "");
-}
-
-/* Every rank has seen that the votes differ, so all come here. */
-static int explain(const gw_gossip *gossip, const gw_gossip_options *options, int other)
-{
-    gw_comm *comm = gossip->comm;
-    struct description ours, *all = calloc((size_t)comm->size, sizeof *all);
-    if (!all)
-        return gw_fail_system(ENOMEM, "open a gossip handle");
-    describe(gossip, options, &ours);
-    int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, 0);
-    struct description *theirs = &all[other];
-    theirs->text[sizeof theirs->text - 1] = '\0';
-    gw_make_printable(theirs->text);
-    if (!error)
-        error = gw_fail(-EPROTO, "rank %d gave gw_gossip_open %s, but rank %d gave %s; %s",
-                        comm->world->rank, ours.text, gw_world_rank(comm, other), theirs->text,
-                        theirs->graph == ours.graph ? "give all the same"
-                                                    : "these are different graphs, so give all "
-                                                      "the same");
-    free(all);
-    return error;
 }
 
 static void adopt_on_lane(struct gw_lane *lane, void *argument)
@@ -179,17 +109,20 @@ static int agree(gw_gossip *gossip, const gw_gossip_options *options, struct vot
     struct vote ours = {.error = own_error};
     if (!own_error) {
         ours.identity = gossip->vote;
-        ours.name = (uint32_t)hash_of(0, options->name, strlen(options->name));
+        ours.name = (uint32_t)gw_gossip_hash(0, options->name, strlen(options->name));
     }
     int error = gw_collectives_agree(comm, GW_OPERATION_AGREE, &ours, all, sizeof ours, own_error);
     for (int rank = 0; !error && rank < comm->size; rank++)
         if (memcmp(&ours, &all[rank], sizeof ours) != 0)
-            error = explain(gossip, options, rank);
-    /* After these others may have succeeded, and must not wait for this rank's rounds. */
-    if ((error == -ECONNRESET || error == -ETIMEDOUT || error == -ECANCELED) && !own_error)
-        gw_gossip_leave(gossip);
-    else if (error)
-        gw_bundle_close(&gossip->bundle, NULL, 0);
+            error = gw_gossip_explain(gossip, options, rank);
+    /* Those who have succeeded must not wait for this rank's rounds. */
+    size_t partners = 0;
+    if (gw_may_have_failed_alone(error) && !own_error)
+        partners = gw_mend_close(gossip, gossip->partners);
+    if (partners > 0)
+        gw_collectives_retract(comm, gossip->partners, partners);
+    if (error)
+        gw_bundle_close(&gossip->bundle, gossip->partners, partners);
     return error;
 }
 
@@ -199,7 +132,7 @@ static int meet(gw_gossip *gossip, const gw_gossip_options *options, struct vote
     gw_comm *comm = gossip->comm;
     gossip->label = ++comm->collectives->gossips_opened;
     if (!own_error && *options->name)
-        gossip->label = hash_of(0, options->name, strlen(options->name));
+        gossip->label = gw_gossip_hash(0, options->name, strlen(options->name));
     if (comm == comm->world && gw_has_rejoined(comm))
         return own_error ? own_error : gw_rejoin_open(gossip, options->name);
     int error = -EEXIST;
@@ -232,7 +165,7 @@ int gw_gossip_open_list(gw_comm *comm, const gw_gossip_options *given, const gw_
     int own_error = read_options(given, &options);
     if (!own_error)
         own_error = prepare(made, &options, tensors, tensor_count);
-    pthread_mutex_lock(&comm->collectives->lock);
+    gw_collectives_lock(comm);
     error = meet(made, &options, all, own_error);
     pthread_mutex_unlock(&comm->collectives->lock);
     free(all);

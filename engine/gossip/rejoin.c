@@ -56,9 +56,9 @@ int gw_rejoin_open(gw_gossip *gossip, const char *name)
                        gossip->comm->rank, gossip->comm->collectives->gossips_opened);
     if (reply.values[1] != gossip->vote)
         return gw_fail(-EPROTO,
-                       "rank %d has rejoined with other tensors, graph, codec or options than rank "
-                       "%d gave gw_gossip_open; restart it with the same arguments",
-                       gossip->comm->rank, reply.rank);
+                       "rank %d has rejoined and gave gw_gossip_open %s, but rank %d gave %s; "
+                       "restart it with the same arguments and graph",
+                       gossip->comm->rank, gossip->description, reply.rank, reply.description);
     gossip->first_sequence = (uint32_t)(reply.values[0] >> 32);
     return gw_gossip_open_channels(gossip, (uint32_t)reply.values[0]);
 }

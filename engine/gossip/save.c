@@ -66,7 +66,7 @@ static int agree_on_round(const gw_gossip *gossip, struct vote ours, struct vote
     struct vote *all = calloc((size_t)comm->size, sizeof *all);
     if (!all)
         return gw_fail_system(ENOMEM, "restore a gossip handle");
-    pthread_mutex_lock(&comm->collectives->lock);
+    gw_collectives_lock(comm);
     int error =
         gw_collectives_agree(comm, GW_OPERATION_RESTORE, &ours, all, sizeof ours, ours.error);
     pthread_mutex_unlock(&comm->collectives->lock);

@@ -201,6 +201,9 @@ static void act_on(gw_gossip *gossip, struct gw_peer *peer, const struct gw_head
     bool awaited = bond->asking && bond->life == peer->incarnation;
     if (word == GW_BOND_ENQUIRY) {
         uint64_t channels = (uint64_t)gossip->first_sequence << 32 | gossip->channel_id;
+        struct gw_header words = {
+            .kind = GW_FRAME_BOND, .channel = header->channel, .argument = GW_BOND_DESCRIPTION};
+        gw_peer_send(peer, &words, gossip->description, strlen(gossip->description), NULL);
         say(gossip, peer, header->channel, GW_BOND_GRANTED,
             &(struct note){.values = {channels, gossip->vote}});
     } else if (word == GW_BOND_FETCH) {
@@ -242,7 +245,11 @@ bool gw_talk_hear(struct gw_channel *channel, struct gw_peer *peer, const struct
     int rank = gw_place_of(gossip->comm, peer->rank);
     pthread_mutex_lock(&gossip->mender.lock);
     bool meant = !gossip->mender.closed && rank >= 0 && is_meant(gossip, header, &note);
-    if (meant && (facts > FACTS_MAX || !is_sound(gossip, header->argument, &note, facts))) {
+    if (meant && header->argument == GW_BOND_DESCRIPTION) {
+        char *description = gossip->mender.errand.description;
+        memset(description, 0, GW_DESCRIPTION_MAX);
+        memcpy(description, &note, gw_min(frame->bytes, GW_DESCRIPTION_MAX - 1));
+    } else if (meant && (facts > FACTS_MAX || !is_sound(gossip, header->argument, &note, facts))) {
         gw_peer_reject(peer, "a malformed offer");
     } else if (meant) {
         bool has_memory = gw_bonds_update(gossip);

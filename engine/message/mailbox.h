@@ -23,7 +23,7 @@ enum gw_request_kind {
 enum gw_request_stage {
     GW_QUEUED,      /* a send behind others, or a receive without a match */
     GW_ANNOUNCED,   /* a send that waits for its receive */
-    GW_WITHDRAWING, /* a cancelled send, until the peer has forgotten it */
+    GW_WITHDRAWING, /* a cancelled send, until the peer has forgotten or granted it */
     GW_MOVING,      /* the payload is under way, and the request can no longer be cancelled */
     GW_SETTLING,    /* it waits only for the link to take its frames or give back its loans */
 };

@@ -208,10 +208,12 @@ static void unmatch(struct gw_request *request)
         seek(request);
 }
 
-static bool on_withdraw(struct gw_correspondent *from, uint32_t id)
+static bool on_withdraw(struct gw_correspondent *from, uint32_t id, uint32_t how)
 {
     struct gw_letter *letter = gw_letter_announced(from, id);
     struct gw_request *request = letter ? NULL : gw_request_with_id(&from->granted, id);
+    if (request ? how == GW_WITHDRAW_UNLESS_MATCHED : !letter && how == GW_WITHDRAW_AFTER_ALL)
+        return false;
     if (letter)
         gw_letter_free(letter);
     else if (request && request->moved == 0 && !request->striped)
@@ -281,7 +283,7 @@ bool gw_receive_deliver(struct gw_correspondent *from, const struct gw_header *h
     if (header->kind == GW_FRAME_STRIPE)
         return on_stripe(from, header->sequence);
     if (header->kind == GW_FRAME_WITHDRAW)
-        return on_withdraw(from, header->sequence);
+        return on_withdraw(from, header->sequence, header->flow);
 
     /* A communicator opens on all its ranks before any uses it, so an unknown one has closed. */
     struct gw_letter head = {.from = from,

@@ -70,6 +70,12 @@ static int timed_out(const struct gw_request *request, uint64_t span, const stru
                                    : ", or raise GW_OP_TIMEOUT");
 }
 
+static int interrupted(const struct gw_request *request)
+{
+    char what[96];
+    return gw_fail(-EINTR, "%s was interrupted", describe(request, what));
+}
+
 static int explain(const struct gw_request *request)
 {
     char what[96];
@@ -120,9 +126,9 @@ static int collect(gw_request **request, gw_status *status)
 
 /* ---- Waiting ---- */
 
-static bool wait_for(struct gw_request *request, struct gw_task *task, uint64_t span)
+static bool wait_for(struct gw_request *request, uint64_t span)
 {
-    return gw_progress_wait(request->comm->lanes[0], task, &request->done,
+    return gw_progress_wait(request->comm->lanes[0], NULL, &request->done,
                             &(struct gw_timeout){.span = span});
 }
 
@@ -152,10 +158,10 @@ static void bring_to_an_end(struct gw_request *request)
 {
     struct gw_lane *lane = request->comm->lanes[0];
     gw_progress_call(lane, cancel_on_lane, request);
-    if (!wait_for(request, NULL, request->comm->peer_timeout))
+    if (!wait_for(request, request->comm->peer_timeout))
         gw_progress_call(lane, cancel_on_lane, request);
     unsigned steps = atomic_load_explicit(&request->steps, memory_order_relaxed);
-    while (!wait_for(request, NULL, 2 * request->comm->peer_timeout)) {
+    while (!wait_for(request, 2 * request->comm->peer_timeout)) {
         unsigned before = steps;
         steps = atomic_load_explicit(&request->steps, memory_order_relaxed);
         if (steps == before)
@@ -166,12 +172,17 @@ static void bring_to_an_end(struct gw_request *request)
 static int perform(struct gw_request *request, uint64_t span, gw_status *status)
 {
     atomic_init(&request->awaited, true);
-    if (!wait_for(request, &request->task, span)) {
+    struct gw_timeout timeout = {.span = span, .interruptible = !request->look_only};
+    /* Or else a loop whose messages are always ready would never notice. */
+    if (timeout.interruptible && gw_is_interrupted())
+        return interrupted(request);
+    if (!gw_progress_wait(request->comm->lanes[0], &request->task, &request->done, &timeout)) {
         struct gw_chain chain;
-        trace(request, span, &chain);
+        if (!timeout.interrupted)
+            trace(request, span, &chain);
         bring_to_an_end(request);
         if (request->error == -ECANCELED)
-            return timed_out(request, span, &chain);
+            return timeout.interrupted ? interrupted(request) : timed_out(request, span, &chain);
     }
     return result_of(request, status);
 }
@@ -340,12 +351,14 @@ int gw_wait(gw_request **request, double timeout, gw_status *status)
         gw_progress_call(waited->comm->lanes[0], just_turn, NULL);
     }
     atomic_store_explicit(&waited->watched, true, memory_order_relaxed);
-    if (wait_for(waited, NULL, span))
+    struct gw_timeout limit = {.span = span, .interruptible = span > 0};
+    if (gw_progress_wait(waited->comm->lanes[0], NULL, &waited->done, &limit))
         return collect(request, status);
     struct gw_chain chain;
-    trace(waited, span, &chain);
+    if (!limit.interrupted)
+        trace(waited, span, &chain);
     atomic_store_explicit(&waited->watched, false, memory_order_relaxed);
-    return timed_out(waited, span, &chain);
+    return limit.interrupted ? interrupted(waited) : timed_out(waited, span, &chain);
 }
 
 int gw_cancel(gw_request **request, gw_status *status)

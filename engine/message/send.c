@@ -219,12 +219,22 @@ void gw_send_start(struct gw_lane *lane, struct gw_task *task)
     }
 }
 
+static void withdraw(const struct gw_request *request, enum gw_withdrawal how)
+{
+    struct gw_header header = {.kind = GW_FRAME_WITHDRAW, .sequence = request->id, .flow = how};
+    gw_peer_send(request->with->peer, &header, NULL, 0, NULL);
+}
+
+/* A receive that has matched keeps the message, since later ones may have got their successors. */
 void gw_send_cancel(struct gw_request *request)
 {
     if (request->stage == GW_ANNOUNCED) {
-        send_head(request, GW_FRAME_WITHDRAW, 0);
+        withdraw(request, GW_WITHDRAW_UNLESS_MATCHED);
         enter(request, GW_WITHDRAWING, &request->with->withdrawing);
-    } else if (request->stage == GW_QUEUED || request->stage == GW_WITHDRAWING) {
+    } else if (request->stage == GW_WITHDRAWING) {
+        withdraw(request, GW_WITHDRAW_AFTER_ALL);
+        gw_request_finish(request, -ECANCELED);
+    } else if (request->stage == GW_QUEUED) {
         gw_request_finish(request, -ECANCELED);
     }
 }
@@ -264,6 +274,8 @@ bool gw_send_deliver(struct gw_correspondent *to, const struct gw_header *header
     }
     /* The grant may have crossed a withdrawal or a fill. */
     struct gw_request *request = gw_request_with_id(&to->announced, header->sequence);
+    if (!request)
+        request = gw_request_with_id(&to->withdrawing, header->sequence);
     if (request)
         begin_moving(request, frame);
     return false;
@@ -286,7 +298,7 @@ void gw_send_peer_left(struct gw_correspondent *to, const struct gw_circle *circ
     GW_LIST_EACH (at, &to->announced) {
         if (gw_request_at(at)->circle != circle)
             continue;
-        send_head(gw_request_at(at), GW_FRAME_WITHDRAW, 0);
+        withdraw(gw_request_at(at), GW_WITHDRAW_NOW);
         to->announced_count--;
         gw_request_lose(gw_request_at(at), to->peer);
     }

@@ -63,6 +63,8 @@ static void refuse_other_handles(struct rank *r)
     RETURNS(gw_gossip_open_list(r->comm, OPTIONS(.name = "third"), &tensor, 1, &gossip), -ENOENT);
     ERROR_MENTIONS("third");
     RETURNS(gw_gossip_open_list(r->comm, OPTIONS(.name = "second"), &tensor, 1, &gossip), -EPROTO);
+    ERROR_MENTIONS("gave gw_gossip_open \"second\": 51 x f32");
+    ERROR_MENTIONS("gave \"second\": 50 x f32");
 }
 
 static void come_back(struct rank *r, struct model *models, size_t count)

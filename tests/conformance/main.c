@@ -46,7 +46,8 @@ static const struct test_case *const tables[] = {
     detection_cases,      shrink_cases,          coded_cases,          coded_feedback_cases,
     coded_message_cases,  gossip_deadline_cases, gossip_healing_cases, gossip_rejoining_cases,
     soak_cases,           stranger_cases,        stuck_cases,          counter_cases,
-    metrics_cases,        endurance_cases,
+    metrics_cases,        endurance_cases,       interrupt_cases,      lending_cases,
+    disagreement_cases,
 };
 
 static struct job_options options = {

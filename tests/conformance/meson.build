@@ -13,6 +13,7 @@ conformance = executable(
     'counters.c',
     'detection.c',
     'endurance.c',
+    'disagreement.c',
     'failures.c',
     'gossip.c',
     'gossip_deadline.c',
@@ -24,6 +25,8 @@ conformance = executable(
     'gossip_state.c',
     'groups.c',
     'guest.c',
+    'interrupts.c',
+    'lending.c',
     'lifecycle.c',
     'main.c',
     'members.c',
@@ -105,6 +108,11 @@ conformance_runs = {
     'args': ['--patience=2', 'rejoining_*', 'evicted_*', 'shrink_*_half', 'detected_at_*_1'],
     'suites': ['slow'],
   },
+  'interrupts-and-disagreement': {
+    'args': [
+      ['disagreement_*', 'interrupt_@(lets|reaches|by)_*', 'interrupt_ends_a_meeting', pace],
+    ],
+  },
   'shm-poller': {
     'args': [few_ranks, brisk_pace, no_arithmetic, driving],
     'env': ['GW_PROGRESS=threads'],
@@ -119,6 +127,12 @@ foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : 
       'suites': driver == 'dpdk' ? ['slow'] : [],
     },
     'members-' + driver: {'args': ['--driver=' + driver, all_of_members], 'suites': ['long']},
+  }
+  conformance_runs += {
+    'overwriting-' + driver: {
+      'args': ['--driver=' + driver, '--time-limit=600', 'overwritten_*', 'disagreement_*'],
+      'suites': ['long'],
+    },
   }
   foreach count : [2, 4]
     conformance_runs += {

@@ -180,6 +180,32 @@ static void request_cancel_send_races_receive(struct rank *r)
     buffer_free(&in);
 }
 
+/* The first receive matches the large message at about the time that it is cancelled. */
+static void request_cancel_send_keeps_the_order(struct rank *r)
+{
+    struct buffer large = buffer_of(r, POOL, LARGE_BYTES, 1);
+    pass_around(r, 9, 0, 0);
+    for (int turn = 0; turn < 20; turn++) {
+        gw_request *first, *second;
+        if (r->id == 0) {
+            MEET(r);
+            OK(gw_isend(r->comm, 1, 1, large.data, large.bytes, &first));
+            OK(gw_send(r->comm, 1, 2, NULL, 0));
+            if (STEP(gw_cancel(&first, NULL)) == -ECANCELED)
+                OK(gw_send(r->comm, 1, 3, NULL, 0));
+            continue;
+        }
+        gw_status earlier, later;
+        OK(gw_irecv(r->comm, 0, GW_ANY_TAG, large.data, large.bytes, &first));
+        OK(gw_irecv(r->comm, 0, GW_ANY_TAG, NULL, 0, &second));
+        MEET(r);
+        OK(gw_wait(&first, GW_DEFAULT_TIMEOUT, &earlier));
+        OK(gw_wait(&second, GW_DEFAULT_TIMEOUT, &later));
+        EQUAL(later.tag, earlier.tag + 1);
+    }
+    buffer_free(&large);
+}
+
 static void request_cancel_receive_loses_nothing(struct rank *r)
 {
     uint64_t count = 20 + scaled(r, 200);
@@ -279,6 +305,7 @@ const struct test_case request_cases[] = {
     CASE(request_cancel_receive, 2),
     CASE(request_cancel_send, 2),
     CASE(request_cancel_send_races_receive, 2),
+    CASE(request_cancel_send_keeps_the_order, 2),
     CASE(request_cancel_receive_loses_nothing, 2),
     CASE(request_receive_times_out, 2, .op_timeout = 0.1),
     CASE(request_send_times_out, 2, .op_timeout = 0.2),

@@ -2,6 +2,7 @@ engine_tests = {
   'hostlist': [],
   'key': [],
   'log': [],
+  'openings': [],
   'pool': [],
   'ring': [],
   'saved': [],
@@ -31,6 +32,16 @@ foreach name : ['frames', 'strangers'] + (get_option('b_sanitize') == 'thread' ?
     timeout: 300,
   )
 endforeach
+
+# Python cannot load a library that was built with a sanitizer.
+if get_option('b_sanitize') == 'none'
+  test(
+    'engine-ctrl-c',
+    find_program('ctrl_c.sh'),
+    args: [files('../../docs/interrupts.md'), libgradwire.get_shared_lib()],
+    suite: 'engine',
+  )
+endif
 
 foreach name : ['pinning', 'placement', 'quota']
   test(

@@ -1,9 +1,11 @@
 test_support_lib = static_library(
   'test_support',
   files(
+    'alarm.c',
     'averaging.c',
     'board.c',
     'buffer.c',
+    'calls.c',
     'check.c',
     'coding.c',
     'consensus.c',

@@ -86,6 +86,7 @@ GW_API const char *gw_gossip_method_name(size_t index);
  *                neighbour. That rank's shard was left out, the round finished, and more may
  * follow.
  * @retval -EBUSY Rounds are in flight.
+ * @retval -EINTR The handle has ended, and later rounds give -ECANCELED.
  */
 GW_API int gw_gossip_average(gw_gossip *gossip, void *x);
 
@@ -106,6 +107,7 @@ GW_API int gw_gossip_start(gw_gossip *gossip, void *const *tensors);
  * the tensors are untouched.
  *
  * @retval -ENOENT No round is in flight.
+ * @retval -EINTR  The round stays in flight, and can be waited for again.
  */
 GW_API int gw_gossip_finish(gw_gossip *gossip, void *const *tensors);
 

@@ -8,6 +8,7 @@
  *   -ECONNRESET  a rank that the call needs has died or closed its communicator
  *   -ETIMEDOUT   live ranks did not answer within GW_OP_TIMEOUT
  *   -EPROTO      the ranks disagree, for example on a count or a type
+ *   -EINTR       the calling thread watches an interrupt that is raised: see interrupt.h
  *   -EBADF       the handle was inherited through fork()
  *
  * Unless a function says otherwise, any number of threads may call it at once, and it uses its
@@ -118,6 +119,7 @@ GW_API int gw_open(const gw_config *config, gw_comm **comm);
  * last of its communicators.
  *
  * @retval -ETIMEDOUT A live rank may not have all that was sent. Dead ones are not waited for.
+ * @retval -EINTR     The same, after an interrupt.
  */
 GW_API int gw_close(gw_comm *comm);
 
@@ -130,8 +132,8 @@ GW_API int gw_close(gw_comm *comm);
  * shares the pool, links, threads and counters of @p comm. Where an error names another rank, that
  * is its number in the whole job.
  *
- * A death or a timeout can fail the call on some members only. To the others, those have closed the
- * group.
+ * A death, a timeout or an interrupt can fail the call on some members only. To the others, those
+ * have closed the group.
  */
 GW_API int gw_split(gw_comm *comm, int colour, int key, gw_comm **group);
 
@@ -239,13 +241,14 @@ GW_API int gw_test(gw_request **request, gw_status *status);
  * As gw_test(), but wait up to @p timeout seconds.
  *
  * @retval -ETIMEDOUT It has not finished. It goes on, and can be waited for again.
+ * @retval -EINTR     The same, after an interrupt.
  */
 GW_API int gw_wait(gw_request **request, double timeout, gw_status *status);
 
 /**
- * End a request, free it and set @p *request to NULL. A transfer that is already under way is
- * finished instead and its result returned, so no message is lost. A receive that a cancelled send
- * had matched looks again, and may then get a later message than a receive started after it.
+ * End a request, free it and set @p *request to NULL. Once a send and a receive have matched,
+ * the transfer is finished instead and its result returned, so no message is lost or overtaken. For
+ * a send that takes an answer from the peer's library, which gets GW_PEER_TIMEOUT to give it.
  *
  * @retval -ECANCELED Nothing was sent or received.
  */
@@ -369,6 +372,7 @@ GW_API const char *gw_setting_value(const gw_config *config, const char *name, c
 #include <gradwire/coded.h>
 #include <gradwire/gossip.h>
 #include <gradwire/graph.h>
+#include <gradwire/interrupt.h>
 #include <gradwire/log.h>
 #include <gradwire/members.h>
 #include <gradwire/metrics.h>

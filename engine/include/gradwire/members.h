@@ -68,6 +68,7 @@ GW_API int gw_members_next(const gw_comm *comm, uint64_t *epoch, double timeout,
  * @retval -ENETUNREACH The survivors are no majority of the members not known to have exited.
  * @retval -ECONNRESET  The job has declared this rank dead.
  * @retval -ETIMEDOUT   A live rank did not call it within GW_OP_TIMEOUT. It can be called again.
+ * @retval -EINTR       It can be called again.
  * @retval -EBUSY       Another thread is in gw_shrink().
  */
 GW_API int gw_shrink(gw_comm *comm, gw_comm **survivors, uint64_t *completed);
