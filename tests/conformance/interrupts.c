@@ -94,6 +94,10 @@ static void interrupt_one_collective(struct rank *r, enum call call, double dela
         ERROR_MENTIONS(call_name(call));
     }
     MEET(r);
+    if (r->id == 2) {
+        int result = STEP(make_call(group.comm, call, in.data, out.data, count, GW_F32));
+        CHECK_THAT(result == 0 || result == -ECONNRESET, "it is %d", result);
+    }
     RETURNS(gw_barrier(group.comm), -ECONNRESET);
     MEET(r);
     pass_around(&group, 1, 100, 1);

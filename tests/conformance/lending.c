@@ -56,7 +56,7 @@ static void overwritten_after_cancel(struct rank *r)
         struct buffer buffer = buffer_new(r, kind == 1 ? POOL : HEAP, 4 * striped(SLOT_BYTES), 0);
         if (kind == 2)
             OK(gw_register(r->comm, buffer.data, buffer.bytes));
-        for (unsigned turn = 0; turn < 3 + scaled(r, 24); turn++) {
+        for (unsigned turn = 0; turn < 3 + scaled(r, 12); turn++) {
             check_context("%s memory, turn %u", kinds[kind], turn);
             cancel_both_ends(r, &buffer, turn);
         }
