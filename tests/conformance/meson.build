@@ -12,8 +12,8 @@ conformance = executable(
     'copies.c',
     'counters.c',
     'detection.c',
-    'endurance.c',
     'disagreement.c',
+    'endurance.c',
     'failures.c',
     'gossip.c',
     'gossip_deadline.c',
@@ -110,7 +110,8 @@ conformance_runs = {
   },
   'interrupts-and-disagreement': {
     'args': [
-      ['disagreement_*', 'interrupt_@(lets|reaches|by)_*', 'interrupt_ends_a_meeting', pace],
+      ['disagreement_*', 'interrupt_lets_*', 'interrupt_reaches_*', 'interrupt_by_signal'],
+      ['interrupt_ends_a_meeting', pace],
     ],
   },
   'shm-poller': {
@@ -127,8 +128,6 @@ foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : 
       'suites': driver == 'dpdk' ? ['slow'] : [],
     },
     'members-' + driver: {'args': ['--driver=' + driver, all_of_members], 'suites': ['long']},
-  }
-  conformance_runs += {
     'overwriting-' + driver: {
       'args': ['--driver=' + driver, '--time-limit=600', 'overwritten_*', 'disagreement_*'],
       'suites': ['long'],
