@@ -191,6 +191,26 @@ static int open_handle(gw_comm *comm)
     return gw_gossip_open(comm, "ring", "none", 8, GW_F32, &gossip);
 }
 
+static void *raise_soon(void *interrupt)
+{
+    usleep(100000);
+    gw_interrupt_raise(interrupt);
+    return NULL;
+}
+
+static int open_until_interrupted(int (*open)(gw_comm *comm), gw_comm *comm)
+{
+    gw_interrupt *interrupt;
+    pthread_t thread;
+    assert_int_equal(gw_interrupt_new(&interrupt), 0);
+    gw_interrupt_watch(interrupt);
+    assert_int_equal(pthread_create(&thread, NULL, raise_soon, interrupt), 0);
+    int result = open(comm);
+    pthread_join(thread, NULL);
+    gw_interrupt_free(interrupt);
+    return result;
+}
+
 /* Rank 0's vote and its goodbye have both arrived, and its control thread is held up. */
 static void give_up_first(int (*open)(gw_comm *comm))
 {
@@ -205,15 +225,13 @@ static void give_up_first(int (*open)(gw_comm *comm))
     pthread_mutex_lock(&control->shrinking_lock);
     gw_bell_ring(control->bell);
     usleep(100000);
-    ends[0].comm->op_timeout = 10 * GW_MILLISECOND;
-    int first = open(ends[0].comm);
-    ends[0].comm->op_timeout = ends[1].comm->op_timeout;
+    int first = open_until_interrupted(open, ends[0].comm);
     assert_int_equal(gw_send(ends[0].comm, 1, 1, NULL, 0), 0);
     assert_int_equal(gw_recv(ends[1].comm, 0, 1, NULL, 0, NULL), 0);
     int second = open(ends[1].comm);
     pthread_mutex_unlock(&control->shrinking_lock);
-    assert_int_equal(first, -ETIMEDOUT);
-    assert_int_equal(second, -ETIMEDOUT);
+    assert_int_equal(first, -EINTR);
+    assert_int_equal(second, -ECONNRESET);
     assert_non_null(strstr(gw_last_error(), "rank 0"));
     gw_close(ends[0].comm);
     gw_close(ends[1].comm);
