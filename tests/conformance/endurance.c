@@ -59,6 +59,7 @@ static void measure_idleness(struct worker *worker)
     sleep_seconds(r->board->scale > 1 ? 2.5 : 10);
     double share = (cpu_seconds() - before) / (seconds_now() - start);
     printf("rank %d used %.3f%% of a core\n", r->id, 100 * share);
+    fflush(stdout);
     CHECK(share < 0.01);
     post(r, 0);
 }
@@ -88,6 +89,12 @@ static size_t heap_bytes(void)
     return heap.uordblks + heap.hblkhd;
 }
 
+/* Apart from the heap, whose top comes and goes. */
+static size_t mapped_bytes(void)
+{
+    return status_bytes("VmSize") - mallinfo2().arena;
+}
+
 static void open_and_close(struct rank *r, uint64_t turn)
 {
     check_context("turn %d", (int)turn);
@@ -105,16 +112,15 @@ static void endures_200_opens_on_one_port(struct rank *r)
     for (uint64_t turn = 0; turn < 3; turn++)
         open_and_close(r, turn);
     struct footprint before = footprint_now(r);
-    size_t heap = heap_bytes(), mapped = status_bytes("VmSize");
+    size_t heap = heap_bytes(), mapped = mapped_bytes();
     int mappings = count_mappings("");
     size_t turns = scaled(r, 200);
     for (uint64_t turn = 0; turn < turns; turn++)
         open_and_close(r, turn);
     check_footprint(r, before);
     CHECK_THAT(count_mappings("") <= mappings, "%d, from %d", count_mappings(""), mappings);
-    /* Mappings that touch are listed as one. The heap's top comes and goes. */
-    CHECK_THAT(status_bytes("VmSize") < mapped + 512 * KIB, "%zu bytes, from %zu",
-               status_bytes("VmSize"), mapped);
+    /* Mappings that touch are listed as one. */
+    CHECK_THAT(mapped_bytes() < mapped + 512 * KIB, "%zu bytes, from %zu", mapped_bytes(), mapped);
     /* The allocator's caches count as used. */
     CHECK_THAT(heap_bytes() < heap + 64 * KIB, "%zu bytes, from %zu", heap_bytes(), heap);
 }
@@ -160,20 +166,23 @@ static void endures_a_million_messages(struct rank *r)
 {
     struct buffer out = buffer_of(r, HEAP, LARGE_BYTES, 1),
                   in = buffer_new(r, HEAP, LARGE_BYTES, 0);
+    /* A thread's first allocation would map an arena. */
+    mallopt(M_ARENA_MAX, 1);
     size_t next = 0;
     for (; next < (size_t)40 * BURST; next += BURST)
         exchange_burst(r, next, &out, &in);
     struct footprint before = footprint_now(r);
-    size_t heap = heap_bytes(), mapped = status_bytes("VmSize"), own = status_bytes("RssAnon");
+    size_t heap = heap_bytes(), mapped = mapped_bytes(), own = status_bytes("RssAnon");
     for (size_t end = next + scaled(r, 500000); next < end; next += BURST)
         exchange_burst(r, next, &out, &in);
     printf("rank %d: the heap grew by %td bytes, resident memory by %td, and mappings by %td\n",
            r->id, (ptrdiff_t)(heap_bytes() - heap), (ptrdiff_t)(status_bytes("RssAnon") - own),
-           (ptrdiff_t)(status_bytes("VmSize") - mapped));
+           (ptrdiff_t)(mapped_bytes() - mapped));
+    fflush(stdout);
     /* A queue may yet get longer than it did in the warm-up, but by no more than a burst. */
     CHECK(heap_bytes() < heap + 512 * KIB);
     CHECK(status_bytes("RssAnon") < own + MIB);
-    CHECK(status_bytes("VmSize") < mapped + MIB);
+    CHECK(mapped_bytes() < mapped + MIB);
     check_footprint(r, before);
     MEET(r);
     buffer_free(&out);
