@@ -102,6 +102,10 @@ static void add_memory(bool is_pci)
         add_words(has_option("-m") ? "" : "-m 512");
     } else if (!has_option("--in-memory")) {
         add_words(has_option("--huge") ? "--no-shconf" : "--in-memory");
+        /* Files in --huge-dir would keep their pages after the process has gone. */
+        if (has_option("--huge") && !has_option("--huge-unlink") &&
+            !has_option("--single-file-segments"))
+            add_words("--huge-unlink");
     }
 }
 

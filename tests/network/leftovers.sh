@@ -72,7 +72,8 @@ kill_job() {
     : >out
     "$launcher" run -n "$1" --driver "$2" -- "$WITNESS" >>out 2>err &
     job=$!
-    eventually all_ready "$1"
+    # Under emulation that may take minutes. A job that cannot start ends by itself.
+    until all_ready "$1"; do sleep 0.3; done
     mapfile -t pids < <(sed -n 's/.*is ready as process //p' out)
     same "${#pids[@]}" "$1"
     inventory >during
@@ -124,7 +125,7 @@ guest_dpdk_in_huge_pages() {
     mkdir $huge_folder
     mount -t hugetlbfs huge $huge_folder
     local options
-    for options in '' "--huge-dir $huge_folder"; do
+    for options in "--huge-dir $huge_folder" ''; do
         GW_DPDK_EAL=$options kill_job 2 dpdk
         lacks during "$(grep HugePages_Free before)"
     done
