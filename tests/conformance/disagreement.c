@@ -85,12 +85,15 @@ struct handle {
 };
 
 static const struct handle handles[][2] = {
-    {{.third = {8}, .alone = true, .shown = "8 x f32"},
-     {.third = {9}, .alone = true, .shown = "9 x f32"}},
-    {{.third = {8, GW_F16}, .alone = true, .shown = "x f16"},
-     {.third = {8, GW_BF16}, .alone = true, .shown = "x bf16"}},
-    {{.options.codec = "topk:0.5", .third = {8}, .alone = true, .shown = "codec topk:0.5"},
-     {.options.codec = "topk:0.25", .third = {8}, .alone = true, .shown = "codec topk:0.25"}},
+    {{.third = {.count = 8}, .alone = true, .shown = "8 x f32"},
+     {.third = {.count = 9}, .alone = true, .shown = "9 x f32"}},
+    {{.third = {8, GW_F16, NULL}, .alone = true, .shown = "x f16"},
+     {.third = {8, GW_BF16, NULL}, .alone = true, .shown = "x bf16"}},
+    {{.options.codec = "topk:0.5", .third = {.count = 8}, .alone = true, .shown = "codec topk:0.5"},
+     {.options.codec = "topk:0.25",
+      .third = {.count = 8},
+      .alone = true,
+      .shown = "codec topk:0.25"}},
     {{.options.graph = "ring", .shown = "graph ring"},
      {.options.graph = "star", .shown = "graph star"}},
     {{.options.seed = 1, .shown = "seed 1"}, {.options.seed = 2, .shown = "seed 2"}},
@@ -98,12 +101,12 @@ static const struct handle handles[][2] = {
      {.options.name = "right", .shown = "\"right\""}},
     {{.shown = "seed 0)"}, {.options.deadline = 1, .shown = "a deadline"}},
     {{.shown = "seed 0)"}, {.options.push_sum = 1, .shown = "push-sum"}},
-    {{.third = {8}, .shown = "tensor 2 is 8 x f32"},
-     {.third = {9}, .shown = "tensor 2 is 9 x f32"}},
+    {{.third = {.count = 8}, .shown = "tensor 2 is 8 x f32"},
+     {.third = {.count = 9}, .shown = "tensor 2 is 9 x f32"}},
     {{.third = {8, GW_F32, "int8"}, .shown = "tensor 2 is 8 x f32 with codec int8"},
-     {.third = {8, GW_F64}, .shown = "tensor 2 is 8 x f64 with codec none"}},
+     {.third = {8, GW_F64, NULL}, .shown = "tensor 2 is 8 x f64 with codec none"}},
     {{.shown = "tensor 4 is 5 x f32"}, {.shorter = true, .shown = "tensor 4 is missing"}},
-    {{.third = {8}, .alone = true, .shown = "8 x f32"}, {.shown = "tensor 0 is 1 x f32"}},
+    {{.third = {.count = 8}, .alone = true, .shown = "8 x f32"}, {.shown = "tensor 0 is 1 x f32"}},
 };
 
 static void disagreement_on_a_handle(struct rank *r)
