@@ -176,10 +176,14 @@ static void send_vote(struct gw_control *control, struct gw_lineage *lineage,
 {
     struct gw_connection *connection = control->members[lineage->promised.rank].connection;
     lineage->vote_stands = ballot != NULL;
-    if (connection && gw_is_alive(control, lineage->promised))
-        gw_connection_send(connection, gw_record_make(GW_RECORD_VOTE, lineage->id,
-                                                      lineage->latest->generation + 1, ballot,
-                                                      ballot ? sizeof *ballot : 0));
+    if (!connection || !gw_is_alive(control, lineage->promised))
+        return;
+    gw_connection_send(connection,
+                       gw_record_make(GW_RECORD_VOTE, lineage->id, lineage->latest->generation + 1,
+                                      ballot, ballot ? sizeof *ballot : 0));
+    /* It answers with a new poll, or with what it had decided before it heard of this. */
+    if (!ballot)
+        lineage->with[lineage->promised.rank].polls_for = 0;
 }
 
 static void vote(struct gw_control *control, struct gw_lineage *lineage,
@@ -249,7 +253,10 @@ void gw_agreement_tend(struct gw_control *control)
         struct gw_lineage *lineage = GW_CONTAINER(at, struct gw_lineage, node);
         if (shrinking && gw_shrinking_of(control, lineage))
             advance(control, lineage, shrinking);
-        if (!gw_shrinking_of(control, lineage) && lineage->vote_stands)
+        /* A quick caller may have given up and come again since the last turn. */
+        bool is_open = shrinking && gw_shrinking_of(control, lineage) &&
+                       shrinking->opened == lineage->latest->generation + 1;
+        if (lineage->vote_stands && !is_open)
             send_vote(control, lineage, NULL);
         gw_decision_tend(control, lineage);
     }
@@ -271,6 +278,8 @@ static void take(struct gw_control *control, struct gw_lineage *lineage, int ran
     } else if (record->value == next) {
         with->has_called = true;
         with->voted = record->bytes == sizeof with->ballot ? gw_life_of(control, rank) : 0;
+        if (!with->voted)
+            with->polled = 0;
         memcpy(&with->ballot, record->payload, gw_min(record->bytes, sizeof with->ballot));
     }
 }

@@ -113,6 +113,8 @@ void gw_decision_adopt(struct gw_control *control, struct gw_lineage *lineage,
                        struct gw_decision *decision)
 {
     const gw_comm *world = control->comm;
+    /* After a vote was taken back the channel was closed for a while, and may have lost frames. */
+    bool has_stayed = lineage->vote_stands || decision->author.rank == (uint32_t)world->rank;
     free(lineage->latest);
     lineage->latest = decision;
     lineage->promised = (struct gw_name){0};
@@ -128,7 +130,7 @@ void gw_decision_adopt(struct gw_control *control, struct gw_lineage *lineage,
     if (decision->lives[world->rank] != gw_life_of(control, world->rank))
         return;
     struct gw_shrinking *shrinking = gw_shrinking_of(control, lineage);
-    if (!shrinking || shrinking->opened != decision->generation) {
+    if (!shrinking || shrinking->opened != decision->generation || !has_stayed) {
         desert(control, lineage);
         return;
     }

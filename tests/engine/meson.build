@@ -20,7 +20,7 @@ foreach name, arguments : engine_tests
 endforeach
 
 # The floods have millions of frames, which is too many for TSan.
-foreach name : ['frames', 'strangers'] + (get_option('b_sanitize') == 'thread' ? [] : ['floods'])
+foreach name : ['frames', 'strangers', 'votes'] + (get_option('b_sanitize') == 'thread' ? [] : ['floods'])
   test(
     'engine-' + name,
     executable(
