@@ -130,6 +130,8 @@ static void log_unless_another_does(struct gw_survey *survey)
 {
     uint64_t deadline = gw_now() + survey->patience;
     for (int rank = 0; rank < survey->size; rank++) {
+        if (gw_is_interrupted())
+            return;
         uint64_t now = gw_min(gw_now(), deadline);
         gw_survey_ask(survey, rank, 1, GW_WISH_CLAIM, now + (deadline - now) / 2);
         const struct gw_account *account = survey->answers[rank].account;
@@ -151,6 +153,7 @@ void gw_stuck_trace(gw_comm *comm, int peer, uint32_t channel, struct gw_chain *
     struct walk walk = {.ranks = calloc((size_t)world->size, sizeof(int)),
                         .waits = calloc((size_t)world->size, sizeof(void *))};
     if (gw_survey_open(&walk.survey, world, GW_DEFAULT_TIMEOUT) == 0 && walk.ranks && walk.waits) {
+        walk.survey.interruptible = true;
         follow(&walk, peer, channel);
         describe_chain(&walk, chain);
         log_unless_another_does(&walk.survey);

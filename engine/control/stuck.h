@@ -18,7 +18,8 @@ struct gw_chain {
 /*
  * For a call that has waited GW_OP_TIMEOUT for `peer`, before it gives up: ask along the chain, log
  * the job's report unless another rank does, and save the timeline. That takes milliseconds, and at
- * most twice a survey's patience if ranks are silent. `peer` may be GW_ANY_PEER or GW_NOBODY.
+ * most twice a survey's patience if ranks are silent; an interrupt ends the asking. `peer` may be
+ * GW_ANY_PEER or GW_NOBODY.
  */
 void gw_stuck_trace(gw_comm *comm, int peer, uint32_t channel, struct gw_chain *chain);
 

@@ -100,6 +100,8 @@ static void explain_failure(struct gw_survey *survey, int rank, int error)
     bool is_gone = error == -ECONNREFUSED || error == -EACCES;
     if (error == -ETIMEDOUT)
         snprintf(excuse, sizeof excuse, "does not answer, so it is stopped or cut off");
+    else if (error == -EINTR)
+        snprintf(excuse, sizeof excuse, "had not answered when this call was interrupted");
     else if (is_gone)
         snprintf(excuse, sizeof excuse, "has closed or died: it no longer listens");
     else
@@ -162,6 +164,8 @@ static int hear(const struct gw_survey *survey, struct call *call)
         if (call->received == sizeof *account)
             return gw_account_vet(account, rank, survey->size) ? 1 : -EPROTO;
     }
+    if (result == 0 && survey->interruptible && gw_is_interrupted())
+        return -EINTR;
     return result == 0 && gw_now() >= call->deadline ? -ETIMEDOUT : result;
 }
 

@@ -16,6 +16,7 @@ struct gw_survey {
     gw_comm *world; /* NULL from outside */
     int size;
     uint64_t patience;
+    bool interruptible; /* gw_report is not, so that a program can ask why it was stopped */
     struct gw_meeting meeting;
     union gw_address own;
     struct gw_answer *answers; /* by rank */

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "tests/conformance/cases.h"
+#include "tests/support/alarm.h"
 #include "tests/support/buffer.h"
+#include "tests/support/membership.h"
 
 enum counter {
     GO_ON,
@@ -212,6 +214,26 @@ static void stuck_behind_a_long_chain(struct rank *r)
     MEET(r);
 }
 
+/* Asking the stopped rank would take a quarter of GW_PEER_TIMEOUT. */
+static void stuck_asking_ends_at_an_interrupt(struct rank *r)
+{
+    MEET(r);
+    if (r->id == 1) {
+        EQUAL(raise(SIGSTOP), 0);
+        return;
+    }
+    await_stopped(r, 1);
+    struct alarm alarm;
+    alarm_set(&alarm, r, patient(r, 0.2));
+    int result = STEP(gw_recv(r->comm, 1, 1, NULL, 0, NULL));
+    if (result != -EINTR) {
+        RETURNS(result, -ETIMEDOUT);
+        ERROR_MENTIONS("for rank 1, which had not answered when this call was interrupted");
+    }
+    alarm_end(&alarm);
+    EQUAL(kill(atomic_load(&r->board->seats[1].pid), SIGCONT), 0);
+}
+
 /* ---- Reports ---- */
 
 static void report_has(const char *report, const char *text)
@@ -361,6 +383,8 @@ const struct test_case stuck_cases[] = {
     CASE(stuck_one_ends_a_round_early, 2, .op_timeout = 0.5),
     CASE(stuck_not_if_one_closes_a_round_early, 3),
     CASE(stuck_behind_a_long_chain, 8, .flags = OPENS_ITSELF | ONLY_BY_NAME),
+    CASE(stuck_asking_ends_at_an_interrupt, 2, .flags = SIGNALLED | ONLY_BY_NAME,
+         .peer_timeout = 10000, .op_timeout = 0.02),
     CASE(report_shows_a_cycle, 4),
     CASE(report_numbers_ranks_as_the_job_does, 3, .flags = ONLY_BY_NAME),
     CASE(report_of_a_large_job, 70, .flags = ONLY_BY_NAME),
