@@ -180,6 +180,11 @@ static bool keep_time(const struct gw_bundle *bundle, const struct gw_job *job)
     return true;
 }
 
+int gw_interrupted_in(unsigned operation)
+{
+    return gw_fail(-EINTR, "%s was interrupted", gw_operation_name(operation));
+}
+
 int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
 {
     job->header.kind = GW_FRAME_SHARD;
@@ -218,7 +223,7 @@ int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job)
             failed = part;
     }
     if (interrupted)
-        return gw_fail(-EINTR, "%s was interrupted", gw_operation_name(job->header.operation));
+        return gw_interrupted_in(job->header.operation);
     if (!failed) {
         gw_bundle_count_success(bundle);
         return 0;

@@ -25,6 +25,9 @@ void gw_bundle_close(struct gw_bundle *bundle, const int *ranks, size_t rank_cou
 /* Number the job and run it. On return no lane and no peer uses its buffers. */
 int gw_bundle_run(struct gw_bundle *bundle, struct gw_job *job);
 
+/* -EINTR, with gw_last_error(). */
+int gw_interrupted_in(unsigned operation);
+
 static inline void gw_bundle_count_success(struct gw_bundle *bundle)
 {
     uint64_t number = atomic_load_explicit(&bundle->started, memory_order_relaxed);

@@ -128,6 +128,9 @@ static int run_locked(gw_comm *comm, struct gw_job *job)
     if (comm->size > 1)
         return gw_bundle_run(&comm->collectives->bundle, job);
     gw_add(&comm->collectives->bundle.started, 1);
+    /* Or else a loop that ends at an interrupt would never end. */
+    if (gw_is_interrupted())
+        return gw_interrupted_in(job->header.operation);
     gw_bundle_count_success(&comm->collectives->bundle);
     if (job->in != job->out && job->header.total > 0)
         memcpy(job->out, job->in, job->header.total * job->element_bytes);

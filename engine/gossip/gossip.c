@@ -129,7 +129,7 @@ static int exchange(gw_gossip *gossip, uint64_t round, const struct gw_plan *pla
                     struct gw_outcome *outcome)
 {
     if (gossip->count == 0 || plan->source_count + plan->target_count == 0)
-        return 0;
+        return gw_is_interrupted() ? gw_interrupted_in(GW_OPERATION_AVERAGE) : 0;
     for (size_t i = 0; i < gossip->layer_count; i++)
         if (gossip->layers[i].codec.lossy && gossip->layers[i].count > 0)
             choose_what_to_send(gossip, i, round);

@@ -173,6 +173,24 @@ static void interrupt_spares_a_round_in_flight(struct rank *r)
     averaging_close(&a);
 }
 
+/* A loop that ends at -EINTR must do so in a job of one rank too. */
+static void interrupt_reaches_a_rank_alone(struct rank *r)
+{
+    float x[4] = {0};
+    gw_gossip *gossip;
+    OK(gw_gossip_open(r->comm, "ring", "none", COUNT_OF(x), GW_F32, &gossip));
+    INTERRUPTED(r, 0, gw_gossip_average(gossip, x));
+    gw_gossip_close(gossip);
+    for (enum call call = 0; call < CALLS; call++) {
+        gw_comm *group;
+        check_context("%s", call_name(call));
+        OK(gw_split(r->comm, 0, 0, &group));
+        INTERRUPTED(r, 0, make_call(group, call, x, x, COUNT_OF(x), GW_F32));
+        EQUAL(gw_collectives_completed(group), 0);
+        OK(gw_close(group));
+    }
+}
+
 static void interrupt_lets_shrink_be_called_again(struct rank *r)
 {
     struct rank shrunk = *r;
@@ -348,6 +366,7 @@ const struct test_case interrupt_cases[] = {
     CASE(interrupt_ends_only_its_watchers, 2),
     CASE(interrupt_lets_shrink_be_called_again, 3, .flags = ONLY_BY_NAME),
     CASE(interrupt_reaches_a_thread_behind_another, 2, .flags = ONLY_BY_NAME),
+    CASE(interrupt_reaches_a_rank_alone, 1, .flags = ONLY_BY_NAME),
     CASE(interrupt_ends_a_meeting, 2, .flags = OPENS_ITSELF | ONLY_BY_NAME),
     CASE(interrupt_by_signal, 2, .flags = OWN_PROCESS | ONLY_BY_NAME),
     END_OF_CASES,
