@@ -338,6 +338,16 @@ static void just_turn(struct gw_lane *lane, void *argument)
     (void)lane, (void)argument;
 }
 
+/* The request goes on, so reports would not show that a wait for it has timed out. */
+static void record_timeout_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    struct gw_request *request = argument;
+    if (!request->done)
+        gw_request_record(request, -ETIMEDOUT);
+    atomic_store(&request->overdue, false);
+}
+
 int gw_wait(gw_request **request, double timeout, gw_status *status)
 {
     uint64_t span = 0;
@@ -357,6 +367,8 @@ int gw_wait(gw_request **request, double timeout, gw_status *status)
     struct gw_chain chain;
     if (!limit.interrupted)
         trace(waited, span, &chain);
+    if (atomic_load(&waited->overdue))
+        gw_progress_call(waited->comm->lanes[0], record_timeout_on_lane, waited);
     atomic_store_explicit(&waited->watched, false, memory_order_relaxed);
     return limit.interrupted ? interrupted(waited) : timed_out(waited, span, &chain);
 }

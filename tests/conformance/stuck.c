@@ -336,6 +336,21 @@ static void check_state(struct rank *r, int rank, const char *state, double time
     json_decref(object);
 }
 
+/* The request goes on, but no thread waits for it any more. */
+static void report_lets_a_timed_out_wait_end(struct rank *r)
+{
+    gw_request *request;
+    char *report;
+    OK(gw_irecv(r->comm, 0, 3, NULL, 0, &request));
+    RETURNS(gw_wait(&request, GW_DEFAULT_TIMEOUT, NULL), -ETIMEDOUT);
+    check_state(r, 0, "running", AMPLE);
+    OK(gw_report(r->comm, GW_REPORT_TEXT, AMPLE, &report));
+    report_has(report, "has started gw_irecv (tag 3) with rank 0, ");
+    report_has(report, " s ago: gw_irecv (tag 3) with rank 0 failed after ");
+    free(report);
+    RETURNS(gw_cancel(&request, NULL), -ECANCELED);
+}
+
 /* Asking takes a bounded time, and gets nobody declared dead. */
 static void report_does_without_the_silent(struct rank *r)
 {
@@ -387,6 +402,7 @@ const struct test_case stuck_cases[] = {
          .peer_timeout = 10000, .op_timeout = 0.02),
     CASE(report_shows_a_cycle, 4),
     CASE(report_numbers_ranks_as_the_job_does, 3, .flags = ONLY_BY_NAME),
+    CASE(report_lets_a_timed_out_wait_end, 1, .flags = ONLY_BY_NAME, .op_timeout = 0.01),
     CASE(report_of_a_large_job, 70, .flags = ONLY_BY_NAME),
     CASE(report_does_without_the_silent, 4, .flags = SIGNALLED | ONLY_BY_NAME, .peer_timeout = 120),
     END_OF_CASES,
