@@ -3,6 +3,7 @@
  * No peer may then take the new contents for data, and nothing may write to it any more.
  */
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/conformance/cases.h"
@@ -66,29 +67,42 @@ static void overwritten_after_cancel(struct rank *r)
     }
 }
 
-/* The receiver has granted the message, and stops before it reads what is lent to it. */
+static void resume(struct rank *r, int rank)
+{
+    EQUAL(kill(atomic_load(&r->board->seats[rank].pid), SIGCONT), 0);
+}
+
+/*
+ * The receiver has granted the message, and stops before it reads what is lent to it. So that it
+ * cannot be quicker, the sender is stopped until then, and rank 2 lets it go on.
+ */
 static void overwritten_under_a_frozen_reader(struct rank *r)
 {
     struct buffer buffer = buffer_of(r, (enum memory)r->variant, MIB, r->id);
+    gw_request *request;
     pass_around(r, 1, LARGE_BYTES, 1);
+    MEET(r);
     if (r->id == 0) {
-        int result = STEP(gw_send(r->comm, 1, 2, buffer.data, buffer.bytes));
-        blank(buffer.data, buffer.bytes);
-        CHECK_THAT(result == 0 || result == -ECONNRESET, "it is %d", result);
-        await_stopped(r, 1);
-        EQUAL(kill(atomic_load(&r->board->seats[1].pid), SIGCONT), 0);
-    } else {
-        gw_request *request;
+        OK(gw_isend(r->comm, 1, 2, buffer.data, buffer.bytes, &request));
+        AWAIT(r, READY, 1);
+        EQUAL(raise(SIGSTOP), 0);
+    } else if (r->id == 1) {
         OK(gw_probe(r->comm, 0, 2, GW_DEFAULT_TIMEOUT, NULL));
+        post(r, READY);
+        await_stopped(r, 0);
         OK(gw_irecv(r->comm, 0, 2, buffer.data, buffer.bytes, &request));
         EQUAL(raise(SIGSTOP), 0);
-        int result = STEP(gw_wait(&request, GW_DEFAULT_TIMEOUT, NULL));
-        if (result == 0)
-            HOLDS(buffer.data, buffer.bytes, 0);
-        else
-            RETURNS(result, -ECONNRESET);
-        blank(buffer.data, buffer.bytes);
+    } else {
+        await_stopped(r, 1);
+        resume(r, 0);
     }
+    int result = r->id < 2 ? STEP(gw_wait(&request, GW_DEFAULT_TIMEOUT, NULL)) : 0;
+    if (r->id == 1 && result == 0)
+        HOLDS(buffer.data, buffer.bytes, 0);
+    blank(buffer.data, buffer.bytes);
+    CHECK_THAT(result == 0 || result == -ECONNRESET, "it is %d", result);
+    if (r->id == 0)
+        resume(r, 1);
     MEET(r);
     rank_close(r);
     CHECK(is_blank(buffer.data, buffer.bytes));
@@ -215,6 +229,57 @@ static void overwritten_after_a_death(struct rank *r)
     trial_end(&trial);
 }
 
+/* A death is logged before the lanes hear of it. */
+static void hold_up_the_news(void *context, gw_level level, const char *text)
+{
+    (void)context, (void)level, (void)text;
+    sleep_seconds(0.05);
+}
+
+static void stop_once_waiting(struct worker *worker)
+{
+    for (bool waiting = false; !waiting; sleep_seconds(0.002)) {
+        char *report;
+        OK(gw_report(worker->shared, GW_REPORT_TEXT, 0, &report));
+        waiting = strstr(report, "in gw_broadcast") || posted(worker->rank, DONE);
+        free(report);
+    }
+    EQUAL(raise(SIGSTOP), 0);
+}
+
+/*
+ * Rank 1 dies, which fails the root's broadcast. Rank 0 could still finish it: it is frozen in the
+ * call, has been sent all that it needs, and reads that before it hears any news.
+ */
+static void overwritten_after_a_death_under_a_frozen_reader(struct rank *r)
+{
+    struct trial trial = trial_of(r, CALL_BROADCAST, POOL);
+    struct worker worker;
+    memcpy(trial.out.data, trial.in.data, trial.expected.bytes);
+    OK(make_call(trial.comm, trial.call, NULL, trial.out.data, trial.count, GW_F32));
+    MEET(r);
+    if (r->id == 1) {
+        AWAIT(r, READY, 1);
+        sleep_seconds(0.05);
+        rank_die(r);
+    } else if (r->id == 0) {
+        OK(gw_set_log_callback(hold_up_the_news, NULL));
+        OK(gw_set_log_level(GW_LEVEL_INFO));
+        worker_start(&worker, r, stop_once_waiting, 0, r->comm);
+    } else {
+        await_stopped(r, 0);
+        post(r, READY);
+    }
+    RETURNS(repeat_until_failure(&trial), -ECONNRESET);
+    post(r, DONE);
+    if (r->id == 0)
+        worker_join(&worker);
+    else
+        resume(r, 0);
+    leave_together(r, 2);
+    trial_end(&trial);
+}
+
 /* ---- Rounds of two ranks ---- */
 
 /* Each element is mixed with what the partner had when it called, or not at all. */
@@ -304,14 +369,16 @@ static void overwritten_after_a_deadline(struct rank *r)
 
 const struct test_case lending_cases[] = {
     CASE(overwritten_after_cancel, 2),
-    VARIANT(overwritten_under_a_frozen_reader, "in_the_pool", POOL, 2, .flags = SIGNALLED,
+    VARIANT(overwritten_under_a_frozen_reader, "in_the_pool", POOL, 3, .flags = SIGNALLED,
             .peer_timeout = 1),
-    VARIANT(overwritten_under_a_frozen_reader, "on_the_heap", HEAP, 2,
+    VARIANT(overwritten_under_a_frozen_reader, "on_the_heap", HEAP, 3,
             .flags = SIGNALLED | ONLY_BY_NAME, .peer_timeout = 1),
     VARIANT(overwritten_after_an_interrupted_collective, "once", 1, 3),
     VARIANT(overwritten_after_an_interrupted_collective, "at_length", 30, 3, .flags = ONLY_BY_NAME),
     VARIANT(overwritten_after_a_death, "in_the_pool", POOL, 3, .flags = SIGNALLED),
     VARIANT(overwritten_after_a_death, "on_the_heap", HEAP, 3, .flags = SIGNALLED),
+    CASE(overwritten_after_a_death_under_a_frozen_reader, 3, .flags = SIGNALLED | ONLY_BY_NAME,
+         .peer_timeout = 2),
     CASE(overwritten_after_an_interrupted_round, 2),
     CASE(overwritten_after_a_deadline, 2),
     END_OF_CASES,

@@ -111,7 +111,7 @@ conformance_runs = {
   'interrupts-and-disagreement': {
     'args': [
       ['disagreement_*', 'interrupt_lets_*', 'interrupt_reaches_*', 'interrupt_by_signal'],
-      ['interrupt_ends_a_meeting', pace],
+      ['interrupt_ends_a_meeting', 'overwritten_after_a_death_under_*', pace],
     ],
   },
   'shm-poller': {
