@@ -58,6 +58,7 @@ engine_sources = files(
   'core/config.c',
   'core/cpus.c',
   'core/devices.c',
+  'core/draft.c',
   'core/error.c',
   'core/hostlist.c',
   'core/idle.c',

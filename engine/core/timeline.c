@@ -1,17 +1,16 @@
 /* The lanes' journals as Chrome trace JSON: a process for the rank, and rows for each lane. */
 #include "engine/core/timeline.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <limits.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "engine/core/config.h"
+#include "engine/core/draft.h"
 #include "engine/core/progress.h"
 #include "engine/core/roll.h"
 #include "proto/codec/codec.h"
@@ -227,9 +226,9 @@ static void put_lane(struct sheet *sheet, struct gw_lane *lane)
     free(copy.deeds);
 }
 
-/* Returns 0 or an errno. */
-static int put_timeline(const gw_comm *world, FILE *file)
+static int put_timeline(FILE *file, const void *context)
 {
+    const gw_comm *world = context;
     struct timespec real;
     clock_gettime(CLOCK_REALTIME, &real);
     uint64_t now = gw_now(), wall = (uint64_t)real.tv_sec * GW_SECOND + (uint64_t)real.tv_nsec;
@@ -251,27 +250,7 @@ static int put_timeline(const gw_comm *world, FILE *file)
             "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"version\":1,\"rank\":%d,\"size\":%d,"
             "\"dropped\":%" PRIu64 "}}\n",
             world->rank, world->size, sheet.dropped);
-    if (fflush(file) != 0 || ferror(file))
-        return errno ? errno : EIO;
-    return sheet.short_of_memory ? ENOMEM : 0;
-}
-
-static int replace_file(const gw_comm *world, const char *path)
-{
-    char draft[PATH_MAX];
-    if (snprintf(draft, sizeof draft, "%s.%08x", path, randombytes_random()) >= (int)sizeof draft)
-        return ENAMETOOLONG;
-    FILE *file = fopen(draft, "wxe");
-    if (!file)
-        return errno;
-    int error = put_timeline(world, file);
-    if (fclose(file) != 0 && !error)
-        error = errno;
-    if (!error && rename(draft, path) != 0)
-        error = errno;
-    if (error)
-        unlink(draft);
-    return error;
+    return sheet.short_of_memory ? -ENOMEM : 0;
 }
 
 int gw_timeline_write(gw_comm *comm, const char *path)
@@ -279,13 +258,12 @@ int gw_timeline_write(gw_comm *comm, const char *path)
     int error = gw_comm_check(comm);
     if (error)
         return error;
-    struct stat status;
-    if (!path || !*path || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)))
-        return gw_fail(-EINVAL, "\"%.300s\" is no plain file for a timeline; name a new or old one",
-                       path ? path : "");
-    error = replace_file(comm->world, path);
-    return error ? gw_fail(-error, "cannot write the timeline %.300s: %s; choose another place",
-                           path, strerror(error))
+    if (!path || !*path)
+        return gw_fail(-EINVAL, "gw_timeline_write needs the name of a file");
+    struct gw_reason why;
+    error = gw_replace_file(path, put_timeline, comm->world, &why);
+    return error ? gw_fail(error, "cannot write the timeline %.300s: %s; choose another place",
+                           path, why.text)
                  : 0;
 }
 
@@ -317,8 +295,8 @@ void gw_timeline_save(gw_comm *world)
     if (gw_has_rejoined(world))
         snprintf(life, sizeof life, "-life-%u", gw_roll_life(world, world->rank).incarnation);
     snprintf(path, sizeof path, "%s/rank-%d%s.json", folder, world->rank, life);
-    int error = replace_file(world, path);
-    if (error)
+    struct gw_reason why;
+    if (gw_replace_file(path, put_timeline, world, &why) != 0)
         gw_log(GW_LOG_WARN, "rank %d cannot write the timeline %.300s: %s", world->rank, path,
-               strerror(error));
+               why.text);
 }

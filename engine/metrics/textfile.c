@@ -1,16 +1,13 @@
 #include "engine/metrics/textfile.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "engine/core/config.h"
+#include "engine/core/draft.h"
 #include "engine/metrics/prometheus.h"
 
 struct gw_textfile {
@@ -48,57 +45,27 @@ static int make_path(struct gw_textfile *file, const char *pattern)
     return used < capacity ? 0 : gw_fail(-ENAMETOOLONG, "GW_METRICS_FILE is too long; shorten it");
 }
 
-/* 0 or an errno. */
-static int write_new(const char *path, const char *text, size_t bytes)
+static int put_text(FILE *file, const void *text)
 {
-    int fd = gw_own_fd(open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (fd < 0)
-        return errno;
-    int error = 0;
-    for (size_t done = 0; done < bytes && !error;) {
-        ssize_t written = write(fd, text + done, bytes - done);
-        if (written > 0)
-            done += (size_t)written;
-        else if (written == 0 || errno != EINTR)
-            error = written == 0 ? EIO : errno;
-    }
-    gw_close_fd(fd);
-    return error;
-}
-
-static int replace(const char *path, const char *text, size_t bytes)
-{
-    struct stat old;
-    if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode))
-        return gw_fail(-EINVAL,
-                       "cannot write the metrics to %.400s: it is a folder, link, device or pipe; "
-                       "make GW_METRICS_FILE name a plain file",
-                       path);
-    /* The collector reads only names that end in .prom. */
-    char temporary[PATH_MAX + 16];
-    snprintf(temporary, sizeof temporary, "%s.%08" PRIx32 ".tmp", path, randombytes_random());
-    int error = write_new(temporary, text, bytes);
-    if (!error && rename(temporary, path) != 0)
-        error = errno;
-    if (!error)
-        return 0;
-    if (error != EEXIST)
-        unlink(temporary);
-    return gw_fail(-error,
-                   "cannot write the metrics to %.400s: %s; check that the folder of "
-                   "GW_METRICS_FILE exists, takes new files and has room",
-                   path, strerror(error));
+    fputs(text, file);
+    return 0;
 }
 
 static int publish(const struct gw_textfile *file, bool is_open)
 {
     char *text;
     size_t bytes;
+    struct gw_reason why;
     int error = gw_prometheus_text(file->world, is_open, &text, &bytes);
-    if (!error)
-        error = replace(file->path, text, bytes);
+    if (error)
+        return error;
+    error = gw_replace_file(file->path, put_text, text, &why);
     free(text);
-    return error;
+    return error ? gw_fail(error,
+                           "cannot write the metrics to %.400s: %s; make GW_METRICS_FILE name a "
+                           "plain file in a folder that takes new files and has room",
+                           file->path, why.text)
+                 : 0;
 }
 
 /* A full disk is no reason to stop training, nor to fill the log. */

@@ -1,4 +1,5 @@
 engine_tests = {
+  'draft': [],
   'hostlist': [],
   'key': [],
   'log': [],
