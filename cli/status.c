@@ -98,6 +98,12 @@ static bool adopt_environment(pid_t rank)
     }
     free(entry);
     fclose(file);
+    const char *members = getenv("GW_MEMBERS");
+    char from_here[PATH_MAX + 48];
+    if (members && *members && *members != '/') {
+        snprintf(from_here, sizeof from_here, "/proc/%d/cwd/%s", rank, members);
+        setenv("GW_MEMBERS", from_here, 1);
+    }
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/control/key.h"
+#include "engine/control/roster.h"
 #include "engine/control/state.h"
 #include "engine/control/survey.h"
 #include "engine/core/config.h"
@@ -189,6 +190,8 @@ int gw_survey_open_outside(struct gw_survey *survey, const gw_config *config, co
     struct search search = {.survey = survey};
     gw_list_init(&search.connections);
     int error = gw_config_resolve(config, &search.job.settings);
+    if (!error)
+        error = gw_roster_apply_outside(search.job.settings);
     if (!error)
         error = find_job(&search, host, timeout);
     gw_config_free(search.job.settings);

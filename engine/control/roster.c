@@ -138,3 +138,18 @@ int gw_roster_apply(gw_config *settings, uint64_t deadline)
     free(roster.machines);
     return error;
 }
+
+int gw_roster_apply_outside(gw_config *settings)
+{
+    if (!has(settings, "GW_MEMBERS") ||
+        (has(settings, "GW_SIZE") && has(settings, "GW_RENDEZVOUS")))
+        return 0;
+    struct gw_roster roster;
+    int error = gw_roster_read(gw_config_text(settings, "GW_MEMBERS"), &roster);
+    if (!error)
+        error = settle_size(settings, &roster);
+    if (!error && !has(settings, "GW_RENDEZVOUS"))
+        error = settle_rendezvous(settings, &roster);
+    free(roster.machines);
+    return error;
+}

@@ -24,5 +24,7 @@ int gw_roster_read(const char *path, struct gw_roster *roster);
 
 /* Fill in what resolved settings lack of size, rank, rendezvous and address from GW_MEMBERS. */
 int gw_roster_apply(gw_config *settings, uint64_t deadline);
+/* Only the size and the rendezvous, for a process that is no rank. */
+int gw_roster_apply_outside(gw_config *settings);
 
 #endif

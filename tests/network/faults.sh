@@ -152,6 +152,26 @@ test_status_reaches_other_hosts_and_names_those_that_it_cannot() {
     finish
 }
 
+# witness_on HOST SETTING...: a rank without a launcher.
+witness_on() {
+    env GW_KEY=shared GW_PEER_TIMEOUT=60 GW_DRIVER=shm,tcp "${@:2}" \
+        timeout 100 nsenter --net="$HOSTS/$1" "$WITNESS" >>out 2>>err &
+    witnesses+=($!)
+    trap 'kill "${witnesses[@]}" 2>/dev/null' EXIT
+}
+
+test_status_finds_a_job_by_its_file_of_machines() {
+    touch out
+    echo '{"0": "198.18.1.10", "1": "198.18.2.12"}' >machines.json
+    witness_on 0 GW_MEMBERS=machines.json
+    witness_on 2 GW_MEMBERS=machines.json
+    eventually lines 2 'is ready'
+    mkdir elsewhere
+    cd elsewhere || fail "there is no folder"
+    expect 0 "$GRADWIRE" status --json "${witnesses[1]}"
+    holds 'map(.pid > 0) == [true, true]'
+}
+
 test_a_rank_that_finds_no_survivor_says_where_it_looked() {
     GW_RANK=1 GW_SIZE=2 GW_KEY=unused GW_REJOIN=198.18.2.12 GW_REJOIN_PORT=31000 \
         GW_CONNECT_TIMEOUT=0.3 expect 1 nsenter --net="$HOSTS/0" "$WITNESS"
