@@ -355,7 +355,7 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
     control->meeting.deadline =
         gw_now() + gw_nanoseconds(gw_config_number(comm->settings, "GW_CONNECT_TIMEOUT"));
     int error = gw_key_load(comm->settings, &control->meeting.key);
-    control->door_key = control->meeting.key;
+    control->door_key = gw_door_key(comm, &control->meeting.key);
     if (!error && *gw_config_text(comm->settings, "GW_REJOIN"))
         error = gw_rejoin_seek(control);
     if (!error && gw_own_member(control)->incarnation == 0)

@@ -29,6 +29,13 @@ static struct gw_key name_of_job(const gw_comm *comm, int rank)
     return gw_key_derive(&name, numbers, sizeof numbers);
 }
 
+/* Jobs without a GW_JOB have one key, and may come to share a port. */
+struct gw_key gw_door_key(const gw_comm *comm, const struct gw_key *job_key)
+{
+    struct gw_key name = name_of_job(comm, -1);
+    return gw_key_derive(job_key, &name, sizeof name);
+}
+
 union gw_address gw_door_local_address(const gw_comm *comm, int rank)
 {
     struct gw_card card = {0};

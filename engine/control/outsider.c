@@ -12,9 +12,7 @@
 #define HEAD_START (20 * GW_MILLISECOND)
 
 enum {
-    KNOCKS_MAX = 64,
-    /* The kernel hands each caller at a host's port to any one of its ranks. */
-    KNOCKS_AT_PORT = 16,
+    KNOCKS_MAX = 64
 };
 
 struct search {
@@ -91,15 +89,16 @@ static bool hear(struct search *search, struct gw_connection *connection, uint64
 static bool knock_at_next(struct search *search, int *next)
 {
     int size = search->job.size;
-    int doors = size + (search->far_door.any.sa_family == AF_UNSPEC ? 0 : KNOCKS_AT_PORT);
+    int doors = size + (search->far_door.any.sa_family == AF_UNSPEC ? 0 : GW_KNOCKS_AT_PORT);
+    struct gw_key key = gw_door_key(&search->job, &search->survey->meeting.key);
     struct gw_connection *connection;
     for (int error = 1; error && *next < doors; ++*next) {
         union gw_address door =
             *next < size ? gw_door_local_address(&search->job, *next) : search->far_door;
-        error = gw_survey_dial(&search->connections, &door, NULL, &search->survey->meeting.key,
-                               GW_WISH_TABLE, &connection);
+        error = gw_survey_dial(&search->connections, &door, NULL, &key, GW_WISH_TABLE, &connection);
         search->knocks += !error;
     }
+    sodium_memzero(&key, sizeof key);
     return *next < doors && search->knocks < KNOCKS_MAX;
 }
 
@@ -113,8 +112,8 @@ static int explain_no_table(const struct search *search)
                        "no rank answered within %g s; the job is stopped, or out of reach",
                        gw_seconds(search->survey->patience));
     if (search->other_key_at_port)
-        return gw_fail(-EACCES, "the job on that host has another key or job id; give the GW_KEY "
-                                "and GW_JOB of its ranks");
+        return gw_fail(-EACCES, "the job on that host has another key or job id; give the GW_KEY, "
+                                "GW_JOB, GW_SIZE and GW_RENDEZVOUS of its ranks");
     if (search->malformed)
         return gw_fail(-EPROTO, "the job's answer was malformed; run its version of gradwire");
     return gw_fail(

@@ -25,6 +25,7 @@ struct search {
     char wrong_version[200]; /* empty unless a door had one */
 
     /* From the door that is being tried. */
+    bool other_job;
     int survivor;
     uint32_t incarnation;
     size_t cards_known, notices;
@@ -88,6 +89,7 @@ static int judge_failure(struct search *search, const union gw_address *door, in
                        search->control->comm->rank, GW_KEY_REMEDY);
     if (error != -ECONNREFUSED)
         search->trouble = error;
+    search->other_job = error == -EACCES || error == -EPROTONOSUPPORT;
     search->silence |= error == -ETIMEDOUT || error == -ECONNRESET || error == -EAGAIN;
     return GO_ON;
 }
@@ -135,6 +137,7 @@ static int knock(struct search *search, const union gw_address *door)
     struct gw_watch watch = {0};
     gw_list_init(&connections);
     gw_parcels_free(&control->briefing);
+    search->other_job = false;
     search->incarnation = 0;
     search->cards_known = search->notices = 0;
     struct gw_record hello =
@@ -166,7 +169,13 @@ static int try_host(struct search *search, const char *host)
         gw_address_is_wildcard(&door))
         return GO_ON;
     gw_address_set_port(&door, port);
-    return knock(search, &door);
+    int result = GO_ON;
+    for (int i = 0; i < GW_KNOCKS_AT_PORT && goes_on(search, result); i++) {
+        result = knock(search, &door);
+        if (!search->other_job)
+            break;
+    }
+    return result;
 }
 
 static int try_list(struct search *search, const char *list)

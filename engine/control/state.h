@@ -65,7 +65,7 @@ struct gw_control {
     const struct gw_control_hooks *hooks;
     struct gw_meeting meeting;
     union gw_address address;
-    struct gw_key door_key;  /* the job's key before the ranks met */
+    struct gw_key door_key;  /* which a restarted rank can work out */
     struct gw_key digest;    /* of the cards with which they did */
     struct gw_list briefing; /* parcels: the notices from before this rank rejoined */
     int listeners[GW_LISTENERS];
@@ -186,6 +186,12 @@ struct gw_briefing {
     struct gw_card place; /* only its address counts: rank 0's first host, as the sender knows it */
 };
 
+enum {
+    /* The kernel hands each caller at a host's port to any rank there, also of another job. */
+    GW_KNOCKS_AT_PORT = 32
+};
+
+struct gw_key gw_door_key(const gw_comm *comm, const struct gw_key *job_key);
 union gw_address gw_door_local_address(const gw_comm *comm, int rank);
 /* 0 if the job has no doors for other hosts. */
 uint16_t gw_door_port(const gw_comm *comm);

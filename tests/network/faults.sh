@@ -172,6 +172,39 @@ test_status_finds_a_job_by_its_file_of_machines() {
     holds 'map(.pid > 0) == [true, true]'
 }
 
+# Connections that say nothing, or junk, and stay until the test ends.
+crowd_at() {
+    local i fd
+    for ((i = 0; i < 400; i++)); do
+        exec {fd}<>"/dev/tcp/$1/$2" || fail "nobody listens at $1:$2"
+        ((i % 8)) || printf '%*d' $((2 * i + 1)) 0 >&$fd
+    done
+}
+
+# The two jobs have one key, size and GW_REJOIN_PORT, no GW_JOB, and ranks on host 0.
+test_ranks_rejoin_past_a_crowd_and_another_job_at_their_port() {
+    touch out
+    export GW_SIZE=2 GW_REJOIN_PORT=31000 GW_CONNECT_TIMEOUT=60
+    local life ours=(GW_RENDEZVOUS=198.18.1.10:29400 GW_REJOIN=auto)
+    ulimit -Sn 256
+    witness_on 0 GW_RENDEZVOUS=198.18.1.10:29401 GW_RANK=0
+    witness_on 0 GW_RENDEZVOUS=198.18.1.10:29401 GW_RANK=1
+    eventually lines 2 'is ready'
+    witness_on 0 "${ours[@]}" GW_RANK=0
+    witness_on 2 "${ours[@]}" GW_RANK=1
+    eventually lines 4 'is ready'
+    ulimit -Sn hard
+    crowd_at 198.18.1.10 31000
+    for life in 1 2 3; do
+        kill "${witnesses[-1]}"
+        eventually lines "$life" '^0 finds 1 exited'
+        witness_on 2 "${ours[@]}" GW_RANK=1
+        eventually lines 1 "^0 finds 1 present in life $life"
+    done
+    lines 3 '^0 finds 1 exited' || fail "a rank of the other job has died"
+    lacks err .
+}
+
 test_a_rank_that_finds_no_survivor_says_where_it_looked() {
     GW_RANK=1 GW_SIZE=2 GW_KEY=unused GW_REJOIN=198.18.2.12 GW_REJOIN_PORT=31000 \
         GW_CONNECT_TIMEOUT=0.3 expect 1 nsenter --net="$HOSTS/0" "$WITNESS"
