@@ -1,4 +1,7 @@
 /* The control connection: its proof of the key, and what a rank does with the records behind it. */
+#include <jansson.h>
+#include <stdlib.h>
+
 #include "engine/control/lineage.h"
 #include "tests/fuzz/puppets.h"
 
@@ -162,10 +165,77 @@ static void sow_ranks(void)
     put_move(MOVE_KNOCK, GW_LISTENER_LOCAL);
     put_hello(2, 0, GW_NONCE_BYTES + 2 * sizeof(uint32_t));
     fuzz_end_seed();
+
+    for (uint32_t wish = GW_WISH_ACCOUNT; wish <= GW_WISH_TABLE; wish++) {
+        put_meeting(ROLE_HOST);
+        put_move(MOVE_KNOCK, wish == GW_WISH_TABLE ? GW_DOOR_LOCAL : GW_LISTENER_LOCAL);
+        put_record(0,
+                   gw_record_make(GW_RECORD_HELLO, 0, GW_ONLOOKER,
+                                  &(struct gw_question){.wish = wish}, sizeof(struct gw_question)));
+        put_move(MOVE_WAIT, 10);
+        fuzz_end_seed();
+    }
+}
+
+/* ---- An onlooker. Whatever the ranks say, its report is lines of printable text, or of JSON. ----
+ */
+
+static bool run_onlooker(struct fuzz_input *input)
+{
+    gw_report_format format = fuzz_number(input, 1) % 2;
+    char *report = puppets_report(format, input), *rest = NULL;
+    if (!report)
+        return false;
+    bool has_cycle = strstr(report, format == GW_REPORT_JSON ? "\"in_cycle\":true" : "A cycle");
+    int lines = 0;
+    for (char *line = strtok_r(report, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        fuzz_check_message(line);
+        json_t *parsed = format == GW_REPORT_JSON ? json_loads(line, 0, NULL) : json_string(line);
+        FUZZ_CHECK(parsed);
+        json_decref(parsed);
+        lines++;
+    }
+    FUZZ_CHECK(format == GW_REPORT_TEXT || lines == PUPPETS_RANKS);
+    free(report);
+    return has_cycle;
+}
+
+/* Ranks 0 and 1 wait for each other. Each answers on the newest connection that is left. */
+static void put_account(uint32_t rank)
+{
+    struct gw_account account = {.rank = rank, .pid = 1, .host = "host\x1b"};
+    for (size_t state = 0; state < GW_DEED_STATES; state++) {
+        account.totals[state] = 9;
+        account.counts[state] = 1;
+        account.lines[state][0] = (struct gw_line){
+            .peer = !rank, .error = -ETIMEDOUT, .is_call = 1, .what = "gw_send \"\xff"};
+    }
+    put_challenge(0);
+    for (uint32_t sent = 0; sent < sizeof account; sent += GW_RECORD_PAYLOAD_MAX)
+        put_record(0, gw_record_make(GW_RECORD_ACCOUNT, sent, sizeof account,
+                                     (const uint8_t *)&account + sent, sizeof account - sent));
+}
+
+static void sow_onlookers(void)
+{
+    const struct gw_card table[PUPPETS_RANKS] = {card, card, card};
+    for (unsigned format = GW_REPORT_TEXT; format <= GW_REPORT_JSON; format++) {
+        fuzz_put_number(format, 1);
+        put_challenge(0);
+        put_record(0, gw_record_make(GW_RECORD_BRIEFING, 0, 0, &(struct gw_briefing){0},
+                                     sizeof(struct gw_briefing)));
+        put_record(0, gw_record_make(GW_RECORD_TABLE, 0, 0, table, sizeof table));
+        put_record(0, gw_record_with_text(GW_RECORD_DEAD, 2, 0, "died\n\xff"));
+        put_record(0, gw_record_make(GW_RECORD_WELCOME, 0, 0, NULL, 0));
+        put_account(1);
+        put_account(0);
+        fuzz_end_seed();
+    }
 }
 
 const struct fuzz_part fuzz_parts[] = {
     {"session", NULL, sow_sessions, run_session},
     {"rank", NULL, sow_ranks, run_rank},
+    {"onlooker", NULL, sow_onlookers, run_onlooker},
     {0},
 };

@@ -274,11 +274,22 @@ static gw_config *configure(enum role role)
     return config;
 }
 
-unsigned puppets_play(enum role role, struct fuzz_input *input)
+static void begin(struct fuzz_input *input)
 {
     play = (struct play){.input = input, .knocked_at = -1};
     caller = pthread_self();
     now = 1000 * GW_SECOND;
+}
+
+static void end(void)
+{
+    for (int fd = 0; fd < FDS_MAX; fd++)
+        hang_up(fd);
+}
+
+unsigned puppets_play(enum role role, struct fuzz_input *input)
+{
+    begin(input);
     sem_init(&over, 0, 0);
     gw_config *config = configure(role);
     gw_comm *comm;
@@ -288,8 +299,19 @@ unsigned puppets_play(enum role role, struct fuzz_input *input)
         continue;
     if (opened)
         succeeded(gw_close(comm));
-    for (int fd = 0; fd < FDS_MAX; fd++)
-        hang_up(fd);
+    end();
     sem_destroy(&over);
     return opened ? play.genuine : 0;
+}
+
+char *puppets_report(gw_report_format format, struct fuzz_input *input)
+{
+    begin(input);
+    gw_config *config = configure(ROLE_GUEST);
+    char *report;
+    bool made = succeeded(gw_report_from_outside(config, NULL, format, 1, &report));
+    FUZZ_CHECK(made == (report != NULL));
+    gw_config_free(config);
+    end();
+    return report;
 }

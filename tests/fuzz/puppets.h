@@ -6,6 +6,8 @@
 #ifndef GW_TESTS_FUZZ_PUPPETS_H
 #define GW_TESTS_FUZZ_PUPPETS_H
 
+#include <gradwire/gradwire.h>
+
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -31,5 +33,8 @@ enum move {
 
 /* Returns how many records the rank took as genuine after gw_open() had met the others, or 0. */
 unsigned puppets_play(enum role role, struct fuzz_input *input);
+
+/* Asks the job from outside. Returns the report, which the caller frees, or NULL. */
+char *puppets_report(gw_report_format format, struct fuzz_input *input);
 
 #endif
