@@ -70,6 +70,9 @@ arithmetic = [
   'gossip_list_3',
 ]
 no_arithmetic = '--except=@(@0@)'.format('|'.join(arithmetic))
+# Some also leave out what happens above a driver.
+above_the_driver = ['@(library|settings|bad_arguments|job|open|mismatch|split|closed)_*']
+only_of_the_driver = '--except=@(@0@)'.format('|'.join(arithmetic + above_the_driver))
 # Under a sanitizer, the arrangements that only change who drives a lane run the cases about that.
 driving = sanitized ? ['threads_*', 'orders_*', 'request_*', 'killed_*', 'frozen_*', 'close_*'] : []
 
@@ -86,7 +89,7 @@ conformance_runs = {
   },
   'healing': {'args': ['heals_*', 'gossip_deadline_*', pace], 'env': ['FAULT_SEED=1'], 'suites': ['slow']},
   'shm-threads': {
-    'args': ['--mode=mixed', few_ranks, brisk_pace, no_arithmetic, driving],
+    'args': ['--mode=mixed', few_ranks, brisk_pace, only_of_the_driver, driving],
     'suites': ['tsan'],
   },
   'shm-threads-2-lanes': {
@@ -115,7 +118,7 @@ conformance_runs = {
     ],
   },
   'shm-poller': {
-    'args': [few_ranks, brisk_pace, no_arithmetic, driving],
+    'args': [few_ranks, brisk_pace, only_of_the_driver, driving],
     'env': ['GW_PROGRESS=threads'],
   },
   'udp': {'args': ['--driver=udp', few_ranks, brisk_pace, no_arithmetic]},
@@ -146,7 +149,9 @@ endforeach
 if 'dpdk' in driver_modules
   # Each rank takes long to start its EAL, and longer under a sanitizer.
   dpdk_ranks = sanitized ? ['--max-ranks', '2'] : few_ranks
-  conformance_runs += {'dpdk': {'args': ['--driver=dpdk', dpdk_ranks, brisk_pace, no_arithmetic]}}
+  conformance_runs += {
+    'dpdk': {'args': ['--driver=dpdk', dpdk_ranks, brisk_pace, only_of_the_driver]},
+  }
 endif
 if 'verbs' in driver_modules
   # Starting a process is slow in the emulated guest, so ranks are threads wherever they can be.
@@ -154,9 +159,13 @@ if 'verbs' in driver_modules
     ['--timeout', '850', conformance],
     ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4'],
   ]
-  # The strict provider runs these in CI too.
-  above_the_driver = ['@(library|settings|bad_arguments|job|open|mismatch|split|closed)_*']
-  left_to_long = '@(@0@)'.format('|'.join(arithmetic + above_the_driver))
+  # These mostly wait or compute. In CI the strict provider runs them.
+  slow_in_guest = [
+    '@(busy|stuck|frozen_job|orders|guest_sleeps|collective_times)_*',
+    'gossip_@(partner|lossy|overlap|uneven|pair|codecs|lengths_3|full|file|given|changing)*',
+    'allreduce_@(types|nan|lengths_4)*',
+  ]
+  left_to_long = '@(@0@)'.format('|'.join(arithmetic + above_the_driver + slow_in_guest))
   conformance_runs += {
     'verbs': {
       'program': vm,

@@ -227,7 +227,7 @@ static void listen_for_links(void *context, gw_level level, const char *text)
 
 static void log_callback_hears_the_control_thread(struct rank *r)
 {
-    struct listener listener = {0};
+    struct listener listener = {.comm = NULL};
     OK(gw_set_log_callback(listen_for_links, &listener));
     OK(gw_set_log_level(r->id == 0 ? GW_LEVEL_INFO : GW_LEVEL_WARN));
     OK(open_with(r, (const char *[]){"GW_LOG", r->id == 0 ? "off" : "debug", NULL}));
