@@ -168,11 +168,25 @@ static void have_each_helper_receive(struct rank *r)
     }
 }
 
+/* Small traffic would not wait for the other lanes' threads, links and mappings, which allocate. */
+static void make_every_link_busy(struct rank *r)
+{
+    struct buffer data = buffer_of(r, HEAP, MIB, 1);
+    for (int turn = 0; turn < 12; turn++) {
+        for (int step = 1; step < r->size; step++) {
+            gw_request *send;
+            OK(gw_isend(r->comm, (r->id + step) % r->size, 8, data.data, data.bytes, &send));
+            RECEIVE(r, (r->id + r->size - step) % r->size, 8, data.bytes, 1);
+            OK(gw_wait(&send, patient(r, 30), NULL));
+        }
+    }
+    buffer_free(&data);
+}
+
 static void memory_is_not_allocated_after_warm_up(struct rank *r)
 {
     have_each_helper_receive(r);
-    /* Small traffic would not wait for the other lanes' threads and links, which allocate. */
-    pass_around(r, 8, MIB, 1);
+    make_every_link_busy(r);
     size_t large = striped(LARGE_BYTES / 4 + scaled(r, MIB));
     /* That is nine operations at a time. */
     if (operations[r->variant] == use_coders)
