@@ -77,7 +77,7 @@ test_a_timeout_logs_one_report_and_saves_timelines() {
     holds '.[0].traceEvents | map(select(.name == "gw_allreduce")) |
         map(.pid) == [1, 2, 3] and all(.args.count == 1000) and
         (map(.ts) | max) <= (map(.ts + .dur) | min) + 1000'
-    holds '.[0].traceEvents | map(select(.name == "gw_isend")) |
+    holds '.[0].traceEvents | map(select(.name == "gw_isend" and .args.error == -110)) |
         map(.args.peer) == [2, 1] and all(.dur >= 2e6)'
 }
 

@@ -2,6 +2,7 @@
  * A rank that keeps its links busy and prints each change of the membership, with the time. When
  * the file "shrink" or "shrinkRANK" appears it shrinks, and when "end" does it closes.
  */
+#include <errno.h>
 #include <gradwire/gradwire.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -54,6 +55,10 @@ int main(void)
     gw_comm *comm, *survivors = NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);
     check(gw_open(NULL, &comm));
+    /* Empty messages alone would leave the pool without pages. It is held until the exit. */
+    char *held = gw_alloc(comm, 1);
+    check(held ? 0 : -ENOMEM);
+    *held = 1;
     chatter(comm);
     chatter(comm);
     gw_barrier(comm);
