@@ -11,14 +11,17 @@
 #include "engine/core/progress.h"
 #include "engine/core/registry.h"
 #include "engine/core/roll.h"
+#include "engine/core/timeline.h"
 #include "engine/gossip/gossip.h"
 #include "engine/group.h"
 #include "engine/message/message.h"
+#include "engine/metrics/textfile.h"
 #include "engine/store/service.h"
 #include "proto/codec/codec.h"
 
 /* Under a small quota: no longer than going to sleep would take. */
 #define THRIFTY_SPIN (5 * GW_MICROSECOND)
+#define INTERRUPTED_DELIVERY (250 * GW_MILLISECOND)
 
 static const struct gw_service *const services[GW_SERVICES] = {
     [GW_SERVICE_MESSAGES] = &gw_message_service,
@@ -157,7 +160,11 @@ static int start(gw_comm *comm, const gw_config *config)
     if (!error)
         error = start_lanes(comm);
     if (!error)
+        error = gw_timeline_open(comm);
+    if (!error)
         error = gw_group_open(comm);
+    if (!error)
+        error = gw_textfile_start(comm);
     if (!error && comm->size > 1)
         error = gw_control_join(comm);
     /* By now the other ranks in this cgroup have counted their pollers too. */
@@ -170,6 +177,7 @@ static int start(gw_comm *comm, const gw_config *config)
 static void destroy(gw_comm *comm)
 {
     gw_control_leave(comm);
+    gw_textfile_stop(comm);
     for (unsigned i = 0; i < comm->lane_count; i++)
         gw_progress_stop(comm->lanes[i]);
     for (unsigned i = 0; i < comm->lane_count; i++)
@@ -195,12 +203,17 @@ int gw_open(const gw_config *config, gw_comm **comm)
     if (!comm)
         return gw_fail(-EINVAL, "gw_open needs a place for the communicator, not NULL");
     *comm = NULL;
+    if (gw_is_interrupted())
+        return gw_fail(-EINTR, "gw_open was interrupted");
     gw_comm *made = calloc(1, sizeof *made);
     if (!made)
         return gw_fail_system(ENOMEM, "open a communicator");
     gw_group_init(made, made);
     atomic_init(&made->open_groups, 1);
     int error = start(made, config);
+    /* The waits of a meeting end at an interrupt as they do at their deadline. */
+    if (error && gw_is_interrupted())
+        error = gw_fail(-EINTR, "gw_open was interrupted");
     if (error)
         destroy(made);
     else
@@ -219,18 +232,32 @@ static void stop_waiting_on_lane(struct gw_lane *lane, void *late_rank)
     *(int *)late_rank = gw_peers_unfinished(lane);
 }
 
+/* A program that closes because of an interrupt should not lose what healthy peers would get. */
+static bool await_delivery(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *timeout)
+{
+    if (gw_progress_wait(lane, NULL, done, timeout))
+        return true;
+    if (!timeout->interrupted)
+        return false;
+    *timeout = (struct gw_timeout){.span = INTERRUPTED_DELIVERY};
+    return gw_progress_wait(lane, NULL, done, timeout);
+}
+
 static int deliver_the_rest(gw_comm *comm)
 {
     atomic_bool done[GW_LANES_MAX] = {0};
     for (unsigned i = 0; i < comm->lane_count; i++)
         gw_progress_call(comm->lanes[i], finish_on_lane, &done[i]);
-    struct gw_timeout timeout = {.span = comm->peer_timeout};
+    struct gw_timeout timeout = {.span = comm->peer_timeout, .interruptible = true};
     int error = 0;
     for (unsigned i = 0; i < comm->lane_count; i++) {
         int late_rank = -1;
-        if (!gw_progress_wait(comm->lanes[i], NULL, &done[i], &timeout))
+        if (!await_delivery(comm->lanes[i], &done[i], &timeout))
             gw_progress_call(comm->lanes[i], stop_waiting_on_lane, &late_rank);
-        if (late_rank >= 0)
+        if (late_rank >= 0 && !timeout.interruptible)
+            error = gw_fail(-EINTR, "gw_close was interrupted; rank %d may lack what was sent",
+                            late_rank);
+        else if (late_rank >= 0)
             error = gw_fail(-ETIMEDOUT,
                             "rank %d did not confirm within %g s that it has all that was sent; "
                             "check it and the network, or raise GW_PEER_TIMEOUT",
@@ -258,6 +285,7 @@ int gw_close(gw_comm *comm)
     if (atomic_fetch_sub(&world->open_groups, 1) > 1)
         return 0;
     error = deliver_the_rest(world);
+    gw_timeline_save(world);
     destroy(world);
     return error;
 }
@@ -288,33 +316,6 @@ void gw_free(gw_comm *comm, void *memory)
 const char *gw_version(void)
 {
     return GW_VERSION;
-}
-
-int gw_counter(const gw_comm *comm, const char *name, uint64_t *value)
-{
-    static const char *const names[GW_COUNTERS] = {
-        [GW_WIRE_BYTES_SENT] = "wire_bytes_sent", [GW_WIRE_BYTES_RECEIVED] = "wire_bytes_received",
-        [GW_FRAMES_SENT] = "frames_sent",         [GW_FRAMES_RECEIVED] = "frames_received",
-        [GW_STAGED_BYTES] = "staged_bytes",       [GW_COPIED_BYTES] = "copied_bytes",
-    };
-    int error = gw_comm_check(comm);
-    if (error)
-        return error;
-    if (!name || !value)
-        return gw_fail(-EINVAL, "gw_counter needs a name and a place for the value, not NULL");
-    if (strcmp(name, "allocations") == 0) {
-        *value = atomic_load_explicit(&comm->world->allocations, memory_order_relaxed);
-        return 0;
-    }
-    for (unsigned id = 0; id < GW_COUNTERS; id++) {
-        if (strcmp(name, names[id]) != 0)
-            continue;
-        *value = 0;
-        for (unsigned i = 0; i < comm->lane_count; i++)
-            *value += atomic_load_explicit(&comm->lanes[i]->counters[id], memory_order_relaxed);
-        return 0;
-    }
-    return gw_fail(-ENOENT, "there is no counter \"%.80s\"; gradwire.h lists them", name);
 }
 
 const char *gw_peer_driver(const gw_comm *comm, int peer)

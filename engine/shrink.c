@@ -4,6 +4,8 @@
 
 #include "engine/collective/collective.h"
 #include "engine/control/agreement.h"
+#include "engine/control/onlooker.h"
+#include "engine/control/stuck.h"
 #include "engine/core/progress.h"
 #include "engine/core/roll.h"
 #include "engine/group.h"
@@ -46,10 +48,10 @@ static int open_generation(gw_comm *comm, uint32_t generation, gw_comm **group)
 /* Returns 0 when the control thread has a result, which may be a failure. */
 static int take_part(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **group)
 {
-    struct gw_timeout timeout = {.span = comm->op_timeout};
+    struct gw_timeout timeout = {.span = comm->op_timeout, .interruptible = true};
     for (uint32_t opened = 0, wanted;;) {
         if (!gw_progress_wait(comm->lanes[0], NULL, &shrinking->news, &timeout))
-            return -ETIMEDOUT;
+            return timeout.interrupted ? gw_fail(-EINTR, "gw_shrink was interrupted") : -ETIMEDOUT;
         while ((wanted = gw_agreement_step(shrinking, opened)) != opened) {
             int error = wanted ? open_generation(comm, wanted, group) : 0;
             if (error || !wanted)
@@ -61,6 +63,15 @@ static int take_part(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **gr
     }
 }
 
+static void record(gw_comm *world, int error)
+{
+    struct gw_deed deed = gw_onlooker_shrinking(world->control);
+    if (error)
+        deed.error = (int16_t)error;
+    if (deed.name)
+        gw_journal_post(world, deed);
+}
+
 static int explain(const struct gw_shrinking *shrinking, int error)
 {
     const gw_comm *comm = shrinking->comm;
@@ -70,11 +81,13 @@ static int explain(const struct gw_shrinking *shrinking, int error)
         return gw_fail(shrinking->error, "gw_shrink failed: %s", shrinking->why.text);
     if (shrinking->over || error != -ETIMEDOUT)
         return shrinking->over ? 0 : error;
+    struct gw_chain chain;
+    gw_stuck_trace(comm->world, shrinking->waiting_for < 0 ? GW_NOBODY : shrinking->waiting_for,
+                   comm->lineage, &chain);
     return gw_fail(error,
-                   "gw_shrink failed: rank %d waited %g s for rank %d; check that every live rank "
-                   "makes this call, or raise GW_OP_TIMEOUT",
-                   comm->world->rank, gw_seconds(comm->op_timeout),
-                   shrinking->waiting_for < 0 ? comm->world->rank : shrinking->waiting_for);
+                   "gw_shrink failed: rank %d waited %g s for %s; check that every live rank makes "
+                   "this call, or raise GW_OP_TIMEOUT",
+                   comm->world->rank, gw_seconds(comm->op_timeout), chain.text);
 }
 
 static int agree(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **group)
@@ -88,6 +101,7 @@ static int agree(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **group)
         return error;
     revoke_collectives(comm);
     error = take_part(comm, shrinking, group);
+    record(comm->world, error);
     gw_agreement_end(shrinking);
     return explain(shrinking, error);
 }
@@ -104,6 +118,7 @@ int gw_shrink(gw_comm *comm, gw_comm **survivors, uint64_t *completed)
     struct gw_shrinking shrinking = {.comm = comm,
                                      .completed = gw_collectives_completed(comm),
                                      .lives = calloc((size_t)world->size, sizeof(uint32_t)),
+                                     .began = gw_now(),
                                      .waiting_for = -1};
     atomic_store(&world->has_split, true);
     error = shrinking.lives ? agree(comm, &shrinking, &group)

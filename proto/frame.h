@@ -36,6 +36,9 @@ enum gw_frame_kind {
     GW_FRAME_ABORT,  /* collectives have failed; the payload says why */
     GW_FRAME_BOND,   /* about an edge of a gossip handle; the argument is a gw_bond_word */
 
+    GW_FRAME_PING, /* to measure a round trip */
+    GW_FRAME_ECHO,
+
     GW_FRAME_PULL, /* asks a store's server for rows */
     GW_FRAME_PUSH, /* has it update rows */
     GW_FRAME_ROWS, /* its answer to either */
@@ -51,7 +54,15 @@ enum gw_bond_word {
     GW_BOND_ANSWER,
     GW_BOND_BUSY,
     GW_BOND_GRANTED,
-    GW_BOND_CLOSED, /* the sender has no such handle */
+    GW_BOND_CLOSED,      /* the sender has no such handle */
+    GW_BOND_DESCRIPTION, /* its settings in words, ahead of the answer to an enquiry */
+};
+
+/* The flow of a WITHDRAW. */
+enum gw_withdrawal {
+    GW_WITHDRAW_NOW,
+    GW_WITHDRAW_UNLESS_MATCHED,
+    GW_WITHDRAW_AFTER_ALL, /* follows the last, which may have done it */
 };
 
 enum gw_operation {

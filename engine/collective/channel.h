@@ -45,6 +45,7 @@ struct gw_stream {
     unsigned credits;
     uint64_t mark; /* of the last frame sent */
     bool has_lent;
+    bool stalled; /* for want of credit */
 
     unsigned received, consumed, owed;
     struct gw_shard inbox[GW_WINDOW];
@@ -71,6 +72,7 @@ struct gw_job {
     /* If not NULL, each stream's first shard starts with these GW_CODEC_NAME_MAX bytes. */
     const char *codec_name;
     void *context;
+    uint64_t round;  /* of a gossip handle, for the journal */
     bool is_prelude; /* it shares its sequence with the next job, and ignores that one's shards */
     bool forgives;   /* shards of earlier jobs are dropped, and no error */
     uint64_t tick;   /* if not 0, part.ticks rises after each such span, up to GW_TICKS */
@@ -89,6 +91,7 @@ struct gw_part {
     struct gw_slot *slots[GW_WINDOW];
     struct gw_loan loan; /* of the caller's memory */
     int waiting_for;
+    uint64_t began;
     unsigned ticks;
 
     int error;
@@ -103,6 +106,7 @@ struct gw_channel {
     struct gw_list in_lane, in_running;
     struct gw_stream **by_rank; /* GW_FLOWS for each rank of the world */
     struct gw_peer **outlived;  /* by rank: NULL, or the earlier life that it still deals with */
+    struct gw_peer **resigned;  /* by rank: NULL, or a later life that sent END meanwhile */
     struct gw_list streams, filled, unsent;
     struct gw_part part;
 
@@ -190,6 +194,13 @@ static inline const struct gw_shard *gw_stream_peek(const struct gw_stream *stre
 {
     return stream->consumed == stream->received ? NULL
                                                 : &stream->inbox[stream->consumed % GW_WINDOW];
+}
+
+/* The shard of `bytes` that was just sent or popped stands for `raw_bytes`. */
+static inline void gw_stream_recount(struct gw_stream *stream, enum gw_direction direction,
+                                     size_t bytes, size_t raw_bytes)
+{
+    stream->peer->meter.traffic[direction].raw_bytes += raw_bytes - bytes;
 }
 
 /* Nothing more will arrive, and nothing sent will be read. */

@@ -13,106 +13,123 @@
 /* How soon to try again when waiting cannot be arranged properly. */
 #define RETRY_INTERVAL (10 * GW_MILLISECOND)
 
+enum {
+    /* Records that wait for the socket: far more than a briefing has. */
+    OUTGOING_MAX = 1 << 16
+};
+
 struct fd_space {
     alignas(struct cmsghdr) uint8_t bytes[CMSG_SPACE(GW_NOTE_FDS_MAX * sizeof(int))];
 };
 
-struct gw_parcel *gw_parcel_make(int rank, struct gw_record record)
+struct gw_memo *gw_memo_make(int rank, struct gw_record record)
 {
-    struct gw_parcel *parcel = malloc(sizeof *parcel);
-    if (parcel) {
-        *parcel = (struct gw_parcel){.rank = rank, .record = record};
-        gw_list_init(&parcel->node);
+    struct gw_memo *memo = malloc(sizeof *memo);
+    if (memo) {
+        *memo = (struct gw_memo){.rank = rank, .record = record};
+        gw_list_init(&memo->node);
     }
-    return parcel;
+    return memo;
 }
 
-void gw_parcel_close_fds(struct gw_parcel *parcel)
+void gw_memo_close_fds(struct gw_memo *memo)
 {
-    while (parcel->fd_count > 0)
-        gw_close_fd(parcel->fds[--parcel->fd_count]);
+    while (memo->fd_count > 0)
+        gw_close_fd(memo->fds[--memo->fd_count]);
 }
 
-void gw_parcel_free(struct gw_parcel *parcel)
+void gw_memo_free(struct gw_memo *memo)
 {
-    gw_parcel_close_fds(parcel);
-    free(parcel);
+    gw_memo_close_fds(memo);
+    free(memo);
 }
 
-void gw_parcels_free(struct gw_list *parcels)
+void gw_memos_free(struct gw_list *memos)
 {
-    for (struct gw_list *node; (node = gw_list_pop(parcels));)
-        gw_parcel_free(GW_CONTAINER(node, struct gw_parcel, node));
+    for (struct gw_list *node; (node = gw_list_pop(memos));)
+        gw_memo_free(GW_CONTAINER(node, struct gw_memo, node));
 }
 
 /* ---- Sending ---- */
 
-static ssize_t send_rest(const struct gw_connection *connection, struct gw_parcel *parcel)
+static ssize_t send_rest(const struct gw_connection *connection, struct gw_memo *memo)
 {
-    struct iovec rest = {(uint8_t *)&parcel->record + connection->outgoing_bytes,
-                         sizeof parcel->record - connection->outgoing_bytes};
+    struct iovec rest = {(uint8_t *)&memo->record + connection->outgoing_bytes,
+                         sizeof memo->record - connection->outgoing_bytes};
     struct msghdr message = {.msg_iov = &rest, .msg_iovlen = 1};
     struct fd_space space = {0};
-    if (parcel->fd_count > 0 && connection->local) {
-        size_t bytes = parcel->fd_count * sizeof(int);
+    if (memo->fd_count > 0 && connection->local) {
+        size_t bytes = memo->fd_count * sizeof(int);
         message.msg_control = &space;
         message.msg_controllen = CMSG_SPACE(bytes);
         struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
         rights->cmsg_len = CMSG_LEN(bytes);
         rights->cmsg_level = SOL_SOCKET;
         rights->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(rights), parcel->fds, bytes);
+        memcpy(CMSG_DATA(rights), memo->fds, bytes);
     }
     return sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+}
+
+static void stop_sending(struct gw_connection *connection, int error)
+{
+    connection->send_error = error;
+    connection->outgoing_count = 0;
+    gw_memos_free(&connection->outgoing);
 }
 
 static void flush(struct gw_connection *connection)
 {
     GW_LIST_EACH (at, &connection->outgoing) {
-        struct gw_parcel *parcel = GW_CONTAINER(at, struct gw_parcel, node);
-        ssize_t sent = send_rest(connection, parcel);
+        struct gw_memo *memo = GW_CONTAINER(at, struct gw_memo, node);
+        ssize_t sent = send_rest(connection, memo);
         /* Too many descriptors in flight is a passing state, like a full socket. */
         if (sent < 0 && (errno == EAGAIN || errno == EINTR || errno == ETOOMANYREFS))
             return;
         if (sent < 0) {
             /* What the other end sent before it closed can still be read, and says why. */
-            connection->send_error = -errno;
-            gw_parcels_free(&connection->outgoing);
+            stop_sending(connection, -errno);
             return;
         }
-        gw_parcel_close_fds(parcel);
+        gw_memo_close_fds(memo);
         connection->outgoing_bytes += (size_t)sent;
-        if (connection->outgoing_bytes < sizeof parcel->record)
+        if (connection->outgoing_bytes < sizeof memo->record)
             return;
         connection->outgoing_bytes = 0;
+        connection->outgoing_count--;
         gw_list_remove(at);
-        gw_parcel_free(parcel);
+        gw_memo_free(memo);
     }
 }
 
-static void queue(struct gw_connection *connection, struct gw_parcel *parcel)
+static void queue(struct gw_connection *connection, struct gw_memo *memo)
 {
-    if (!parcel) {
+    if (!memo) {
         connection->send_error = -ENOMEM;
         shutdown(connection->fd, SHUT_RDWR);
     } else if (connection->send_error) {
-        gw_parcel_free(parcel);
+        gw_memo_free(memo);
+    } else if (connection->outgoing_count == OUTGOING_MAX) {
+        gw_memo_free(memo);
+        stop_sending(connection, -ENOBUFS);
+        shutdown(connection->fd, SHUT_RD); /* so that its owner wakes */
     } else {
-        gw_list_append(&connection->outgoing, &parcel->node);
+        connection->outgoing_count++;
+        gw_list_append(&connection->outgoing, &memo->node);
         flush(connection);
     }
 }
 
-void gw_connection_forward(struct gw_connection *connection, struct gw_parcel *parcel)
+void gw_connection_forward(struct gw_connection *connection, struct gw_memo *memo)
 {
-    if (parcel)
-        gw_session_sign(&connection->session, &parcel->record);
-    queue(connection, parcel);
+    if (memo)
+        gw_session_sign(&connection->session, &memo->record);
+    queue(connection, memo);
 }
 
 void gw_connection_send(struct gw_connection *connection, struct gw_record record)
 {
-    gw_connection_forward(connection, gw_parcel_make(connection->rank, record));
+    gw_connection_forward(connection, gw_memo_make(connection->rank, record));
 }
 
 /* ---- Opening and closing ---- */
@@ -140,8 +157,20 @@ static bool has_met_itself(int fd, const union gw_address *address)
 {
     union gw_address own = {0};
     socklen_t length = sizeof own;
-    return address->any.sa_family != AF_UNIX && getsockname(fd, &own.any, &length) == 0 &&
+    return getsockname(fd, &own.any, &length) == 0 &&
            memcmp(&own, address, gw_address_length(address)) == 0;
+}
+
+/*
+ * Any user can take an abstract name, and pass the signed records on to the rank that it stands for
+ * on another host. The descriptors of our memory would stay with that user.
+ */
+static bool is_own_users(int fd)
+{
+    struct ucred listener;
+    socklen_t length = sizeof listener;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &length) == 0 &&
+           listener.uid == geteuid();
 }
 
 static int start_connecting(int fd, const union gw_address *address, const union gw_address *source)
@@ -153,6 +182,8 @@ static int start_connecting(int fd, const union gw_address *address, const union
     }
     if (connect(fd, &address->any, gw_address_length(address)) && errno != EINPROGRESS)
         return -errno;
+    if (address->any.sa_family == AF_UNIX)
+        return is_own_users(fd) ? 0 : -ECONNREFUSED;
     if (!has_met_itself(fd, address))
         return 0;
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
@@ -195,14 +226,14 @@ int gw_connection_accept(struct gw_list *list, int listener, const struct gw_key
     randombytes_buf(nonce, sizeof nonce);
     struct gw_record challenge = gw_session_accept(&connection->session, key, nonce);
     challenge.value = sign;
-    queue(connection, gw_parcel_make(-1, challenge));
+    queue(connection, gw_memo_make(-1, challenge));
     return 0;
 }
 
 static void destroy(struct gw_connection *connection)
 {
-    gw_parcels_free(&connection->outgoing);
-    gw_parcel_close_fds(&connection->incoming);
+    gw_memos_free(&connection->outgoing);
+    gw_memo_close_fds(&connection->incoming);
     gw_close_fd(connection->fd);
     sodium_memzero(&connection->session, sizeof connection->session);
     free(connection);
@@ -222,7 +253,7 @@ void gw_connections_free(struct gw_list *list)
 
 /* ---- Receiving ---- */
 
-static void keep_fds(struct gw_parcel *parcel, struct msghdr *message)
+static void keep_fds(struct gw_memo *memo, struct msghdr *message)
 {
     for (struct cmsghdr *at = CMSG_FIRSTHDR(message); at; at = CMSG_NXTHDR(message, at)) {
         if (at->cmsg_level != SOL_SOCKET || at->cmsg_type != SCM_RIGHTS)
@@ -230,8 +261,8 @@ static void keep_fds(struct gw_parcel *parcel, struct msghdr *message)
         for (size_t i = 0; i < (at->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
             int fd;
             memcpy(&fd, CMSG_DATA(at) + i * sizeof fd, sizeof fd);
-            if (parcel->fd_count < GW_NOTE_FDS_MAX)
-                parcel->fds[parcel->fd_count++] = gw_own_fd(fd);
+            if (memo->fd_count < GW_NOTE_FDS_MAX)
+                memo->fds[memo->fd_count++] = gw_own_fd(fd);
             else
                 close(fd);
         }
@@ -241,26 +272,28 @@ static void keep_fds(struct gw_parcel *parcel, struct msghdr *message)
 /* Never past the end of the record, so that descriptors stay with theirs. */
 static int read_record(struct gw_connection *connection)
 {
-    struct gw_parcel *parcel = &connection->incoming;
+    struct gw_memo *memo = &connection->incoming;
     if (connection->incoming_bytes == 0) {
-        gw_parcel_close_fds(parcel);
-        parcel->fds_lost = false;
+        gw_memo_close_fds(memo);
+        memo->fds_lost = false;
     }
-    while (connection->incoming_bytes < sizeof parcel->record) {
-        struct iovec rest = {(uint8_t *)&parcel->record + connection->incoming_bytes,
-                             sizeof parcel->record - connection->incoming_bytes};
+    while (connection->incoming_bytes < sizeof memo->record) {
+        struct iovec rest = {(uint8_t *)&memo->record + connection->incoming_bytes,
+                             sizeof memo->record - connection->incoming_bytes};
         struct fd_space space;
+        /* Without room for them, a stranger's descriptors never enter this process. */
+        bool proven = connection->session.stage == GW_PROVEN;
         struct msghdr message = {.msg_iov = &rest,
                                  .msg_iovlen = 1,
                                  .msg_control = &space,
-                                 .msg_controllen = sizeof space};
+                                 .msg_controllen = proven ? sizeof space : 0};
         ssize_t bytes = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
         if (bytes < 0)
             return errno == EAGAIN || errno == EINTR ? 0 : -errno;
         if (bytes == 0)
             return -ECONNRESET;
-        keep_fds(parcel, &message);
-        parcel->fds_lost |= (message.msg_flags & MSG_CTRUNC) != 0;
+        keep_fds(memo, &message);
+        memo->fds_lost |= (message.msg_flags & MSG_CTRUNC) != 0;
         connection->incoming_bytes += (size_t)bytes;
     }
     connection->incoming_bytes = 0;
@@ -269,6 +302,8 @@ static int read_record(struct gw_connection *connection)
 
 int gw_connection_receive(struct gw_connection *connection)
 {
+    if (connection->send_error == -ENOBUFS)
+        return -ENOBUFS;
     int result;
     while ((result = read_record(connection)) > 0) {
         switch (gw_session_check(&connection->session, &connection->incoming.record)) {
@@ -284,7 +319,7 @@ int gw_connection_receive(struct gw_connection *connection)
         case GW_WRONG_KEY:
             if (connection->session.stage == GW_AWAITING_HELLO)
                 queue(connection,
-                      gw_parcel_make(-1, gw_record_make(GW_RECORD_REFUSED, 0, 0, NULL, 0)));
+                      gw_memo_make(-1, gw_record_make(GW_RECORD_REFUSED, 0, 0, NULL, 0)));
             return -EACCES;
         case GW_WRONG_VERSION:
             return -EPROTONOSUPPORT;

@@ -11,8 +11,7 @@
 #include "engine/core/config.h"
 
 enum {
-    RECORDS_PER_TURN = 256,
-    ACCEPTS_PER_TURN = 64,
+    RECORDS_PER_TURN = 256
 };
 
 #define ACCEPT_PAUSE (100 * GW_MILLISECOND)
@@ -20,46 +19,46 @@ enum {
 
 /* ---- Mail ---- */
 
-static void mail(gw_comm *comm, struct gw_parcel *parcel)
+static void mail(gw_comm *comm, struct gw_memo *memo)
 {
     struct gw_control *control = comm->control;
-    if (!parcel) {
+    if (!memo) {
         gw_log(GW_LOG_ERROR, "rank %d ran out of memory, so its calls may time out", comm->rank);
         return;
     }
     pthread_mutex_lock(&control->lock);
-    gw_list_append(&control->mail, &parcel->node);
+    gw_list_append(&control->mail, &memo->node);
     pthread_mutex_unlock(&control->lock);
     gw_bell_ring(control->bell);
 }
 
-/* A parcel about a peer has the incarnation that the lane meant as its value. */
+/* A memo about a peer has the incarnation that the lane meant as its value. */
 static void want_link(const struct gw_peer *peer)
 {
     struct gw_record record = gw_record_make(GW_RECORD_LINK, 0, peer->incarnation, NULL, 0);
-    mail(peer->lane->comm, gw_parcel_make(peer->rank, record));
+    mail(peer->lane->comm, gw_memo_make(peer->rank, record));
 }
 
 static void sever(const struct gw_peer *peer, const char *reason)
 {
     struct gw_record record = gw_record_with_text(GW_RECORD_SEVER, 0, peer->incarnation, reason);
-    mail(peer->lane->comm, gw_parcel_make(peer->rank, record));
+    mail(peer->lane->comm, gw_memo_make(peer->rank, record));
 }
 
 static void tell(const struct gw_peer *peer, const struct gw_note *note)
 {
-    struct gw_parcel *parcel =
-        gw_parcel_make(peer->rank, gw_record_make(GW_RECORD_NOTE, peer->lane->index,
-                                                  peer->incarnation, note->data, note->bytes));
-    for (size_t i = 0; parcel && i < note->fd_count && i < GW_NOTE_FDS_MAX; i++) {
-        parcel->fds[i] = gw_own_fd(fcntl(note->fds[i], F_DUPFD_CLOEXEC, 0));
-        if (parcel->fds[parcel->fd_count++] < 0) {
-            gw_parcel_free(parcel);
+    struct gw_memo *memo =
+        gw_memo_make(peer->rank, gw_record_make(GW_RECORD_NOTE, peer->lane->index,
+                                                peer->incarnation, note->data, note->bytes));
+    for (size_t i = 0; memo && i < note->fd_count && i < GW_NOTE_FDS_MAX; i++) {
+        memo->fds[i] = gw_own_fd(fcntl(note->fds[i], F_DUPFD_CLOEXEC, 0));
+        if (memo->fds[memo->fd_count++] < 0) {
+            gw_memo_free(memo);
             sever(peer, "a rank has too many open files; raise the limit (ulimit -n)");
             return;
         }
     }
-    mail(peer->lane->comm, parcel);
+    mail(peer->lane->comm, memo);
 }
 
 static const struct gw_uplink uplink = {want_link, tell, sever};
@@ -69,30 +68,30 @@ void gw_control_abort(const gw_comm *comm, uint32_t from, int error, const char 
     struct gw_abort abort = {.context = comm->context};
     snprintf(abort.text, sizeof abort.text, "%s", text);
     if (comm->world->control)
-        mail(comm->world, gw_parcel_make(-1, gw_record_make(GW_RECORD_ABORT, from, (uint32_t)-error,
-                                                            &abort, sizeof abort)));
+        mail(comm->world, gw_memo_make(-1, gw_record_make(GW_RECORD_ABORT, from, (uint32_t)-error,
+                                                          &abort, sizeof abort)));
 }
 
-static void open_parcel(struct gw_control *control, struct gw_parcel *parcel)
+static void open_memo(struct gw_control *control, struct gw_memo *memo)
 {
     char text[GW_REASON_MAX];
-    if (parcel->record.kind == GW_RECORD_ABORT) {
-        gw_notice_take(control, &parcel->record, true);
-    } else if (parcel->record.value != control->members[parcel->rank].incarnation) {
+    if (memo->record.kind == GW_RECORD_ABORT) {
+        gw_notice_take(control, &memo->record, true);
+    } else if (memo->record.value != control->members[memo->rank].incarnation) {
         gw_log(GW_LOG_DEBUG, "rank %d: a request about an earlier life of rank %d is dropped",
-               control->comm->rank, parcel->rank);
-    } else if (parcel->record.kind == GW_RECORD_LINK) {
-        gw_link_want(control, parcel->rank);
-    } else if (parcel->record.kind == GW_RECORD_SEVER) {
-        gw_link_sever(control, parcel->rank, gw_record_text(&parcel->record, text, sizeof text));
-    } else if (control->members[parcel->rank].connection) {
-        gw_connection_forward(control->members[parcel->rank].connection, parcel);
+               control->comm->rank, memo->rank);
+    } else if (memo->record.kind == GW_RECORD_LINK) {
+        gw_link_want(control, memo->rank);
+    } else if (memo->record.kind == GW_RECORD_SEVER) {
+        gw_link_sever(control, memo->rank, gw_record_text(&memo->record, text, sizeof text));
+    } else if (control->members[memo->rank].connection) {
+        gw_connection_forward(control->members[memo->rank].connection, memo);
         return;
     }
-    gw_parcel_free(parcel);
+    gw_memo_free(memo);
 }
 
-static void read_mail(struct gw_control *control)
+void gw_control_read_mail(struct gw_control *control)
 {
     for (;;) {
         pthread_mutex_lock(&control->lock);
@@ -100,7 +99,7 @@ static void read_mail(struct gw_control *control)
         pthread_mutex_unlock(&control->lock);
         if (!node)
             return;
-        open_parcel(control, GW_CONTAINER(node, struct gw_parcel, node));
+        open_memo(control, GW_CONTAINER(node, struct gw_memo, node));
     }
 }
 
@@ -123,6 +122,7 @@ static void take_from_member(struct gw_control *control, struct gw_connection *c
                          "died: %s; see that rank's own output",
                          result == -ECONNRESET ? "it was killed, or exited without gw_close"
                          : result == -EPROTO   ? "its control connection carried garbage"
+                         : result == -ENOBUFS  ? "it did not read its control connection"
                                                : strerror(-result));
     else if (record->kind == GW_RECORD_BYE)
         gw_member_lose(control, connection->rank, GW_MEMBER_LEFT, "has closed its communicator");
@@ -134,7 +134,7 @@ static void take_from_member(struct gw_control *control, struct gw_connection *c
         gw_agreement_receive(control, connection->rank, record);
 }
 
-static void serve(struct gw_control *control, struct gw_connection *connection)
+void gw_control_serve(struct gw_control *control, struct gw_connection *connection)
 {
     for (unsigned i = 0; i < RECORDS_PER_TURN && !connection->ending; i++) {
         int result = gw_connection_receive(connection);
@@ -150,15 +150,26 @@ static void serve(struct gw_control *control, struct gw_connection *connection)
 static void accept_from(struct gw_control *control, enum gw_listener listener)
 {
     const struct gw_key *key = listener >= GW_DOOR_TCP ? &control->door_key : &control->meeting.key;
-    int error = 0;
-    for (unsigned i = 0; !error && i < ACCEPTS_PER_TURN; i++)
-        error = gw_connection_accept(&control->connections, control->listeners[listener], key, 0);
-    if (error != -EMFILE && error != -ENFILE && error != -ENOMEM)
+    int error = gw_lobby_admit(&control->lobby, control->listeners[listener], key, 0);
+    if (!error)
         return;
     gw_fail_system(-error, "accept a connection");
-    if (!control->listen_again)
+    if (!control->warned_of_files)
         gw_log(GW_LOG_WARN, "rank %d %s", control->comm->rank, gw_last_error());
-    control->listen_again = gw_now() + ACCEPT_PAUSE;
+    control->warned_of_files = true;
+    control->lobby.full_until = gw_now() + ACCEPT_PAUSE;
+}
+
+/* They take turns, so that a crowd at one does not keep the lobby from the others. */
+static void serve_listeners(struct gw_control *control, const struct gw_watch *watch)
+{
+    for (unsigned i = 0, first = control->first_listener; i < GW_LISTENERS; i++) {
+        unsigned listener = (first + i) % GW_LISTENERS;
+        if (!gw_watch_extra_is_ready(watch, listener) || gw_now() < control->lobby.full_until)
+            continue;
+        accept_from(control, listener);
+        control->first_listener = listener + 1;
+    }
 }
 
 /* This process was stopped or starved, so the silence was its own. */
@@ -180,6 +191,7 @@ static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t la
         forgive_silence(control, now);
     control->due = gw_min(latest, gw_liveness_tend(control, now));
     gw_agreement_tend(control);
+    gw_onlookers_tend(control);
     control->due = gw_min(control->due, gw_dial_tend(control, now));
     if (control->overlay_changed)
         control->due = now;
@@ -189,22 +201,21 @@ static void turn(struct gw_control *control, struct gw_watch *watch, uint64_t la
 
     int extras[GW_LISTENERS + 1] = {[GW_LISTENERS] = control->bell};
     for (size_t i = 0; i < GW_LISTENERS; i++)
-        extras[i] = now < control->listen_again ? -1 : control->listeners[i];
-    if (now < control->listen_again)
-        control->due = gw_min(control->due, control->listen_again);
+        extras[i] = now < control->lobby.full_until ? -1 : control->listeners[i];
+    if (now < control->lobby.full_until)
+        control->due = gw_min(control->due, control->lobby.full_until);
     control->due = gw_max(control->due, now);
+    gw_awake_promise(&control->comm->awake, control->due + control->comm->peer_timeout / 4);
     gw_watch_wait(watch, &control->connections, extras, GW_LISTENERS + 1, control->due);
 
     size_t nth = 0;
     GW_LIST_EACH (at, &control->connections)
         if (gw_watch_is_ready(watch, nth++))
-            serve(control, gw_connection_at(at));
-    for (size_t i = 0; i < GW_LISTENERS; i++)
-        if (extras[i] >= 0 && gw_watch_extra_is_ready(watch, i))
-            accept_from(control, i);
+            gw_control_serve(control, gw_connection_at(at));
+    serve_listeners(control, watch);
     if (gw_watch_extra_is_ready(watch, GW_LISTENERS))
         gw_bell_silence(control->bell);
-    read_mail(control);
+    gw_control_read_mail(control);
 }
 
 static bool has_neighbours(const struct gw_control *control, int direction)
@@ -225,6 +236,8 @@ static void join_overlay(struct gw_control *control, struct gw_watch *watch)
                 gw_dial_want(control, rank);
         if (has_neighbours(control, -1) && has_neighbours(control, +1))
             break;
+        if (atomic_load(&control->leaving))
+            return;
         turn(control, watch, gw_now() + ACCEPT_PAUSE);
     }
     atomic_store(&control->joined, 1);
@@ -242,7 +255,7 @@ static void close_listeners(struct gw_control *control)
 static void say_goodbye(struct gw_control *control, struct gw_watch *watch)
 {
     uint64_t deadline = gw_now() + gw_min(FAREWELL_PATIENCE, control->comm->peer_timeout);
-    read_mail(control);
+    gw_control_read_mail(control);
     /* What only we know must not leave with us. */
     while (control->has_bad_news && !has_neighbours(control, +1) && gw_now() < deadline)
         turn(control, watch, gw_min(deadline, gw_now() + 10 * GW_MILLISECOND));
@@ -271,6 +284,7 @@ static void *run(void *argument)
     while (!atomic_load(&control->leaving))
         turn(control, &watch, GW_NEVER);
     say_goodbye(control, &watch);
+    gw_awake_promise(&control->comm->awake, GW_NEVER);
     free(watch.fds);
     return NULL;
 }
@@ -321,6 +335,7 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
         control->listeners[i] = -1;
     pthread_mutex_init(&control->lock, NULL);
     gw_list_init(&control->connections);
+    control->lobby = (struct gw_lobby){.connections = &control->connections, .ranks = comm->size};
     gw_list_init(&control->pending);
     gw_list_init(&control->notices);
     gw_list_init(&control->briefing);
@@ -340,7 +355,7 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
     control->meeting.deadline =
         gw_now() + gw_nanoseconds(gw_config_number(comm->settings, "GW_CONNECT_TIMEOUT"));
     int error = gw_key_load(comm->settings, &control->meeting.key);
-    control->door_key = control->meeting.key;
+    control->door_key = gw_door_key(comm, &control->meeting.key);
     if (!error && *gw_config_text(comm->settings, "GW_REJOIN"))
         error = gw_rejoin_seek(control);
     if (!error && gw_own_member(control)->incarnation == 0)
@@ -380,8 +395,11 @@ int gw_control_join(gw_comm *comm)
     error = gw_thread_start(&control->thread, "gw-control", run, control);
     control->thread_started = !error;
     /* Each neighbour answers or is given up within GW_PEER_TIMEOUT. */
-    while (!error && !atomic_load(&control->joined))
+    while (!error && !atomic_load(&control->joined)) {
+        if (gw_is_interrupted())
+            return -EINTR;
         gw_futex_wait(&control->joined, 0, GW_NEVER);
+    }
     return error || !rejoins ? error : gw_check_not_evicted(comm);
 }
 
@@ -402,9 +420,9 @@ void gw_control_close(gw_comm *comm)
         return;
     close_listeners(control);
     gw_close_fd(control->bell);
-    gw_parcels_free(&control->mail);
-    gw_parcels_free(&control->notices);
-    gw_parcels_free(&control->briefing);
+    gw_memos_free(&control->mail);
+    gw_memos_free(&control->notices);
+    gw_memos_free(&control->briefing);
     sodium_memzero(&control->door_key, sizeof control->door_key);
     gw_lineages_free(control);
     pthread_mutex_destroy(&control->shrinking_lock);

@@ -29,6 +29,13 @@ static struct gw_key name_of_job(const gw_comm *comm, int rank)
     return gw_key_derive(&name, numbers, sizeof numbers);
 }
 
+/* Jobs without a GW_JOB have one key, and may come to share a port. */
+struct gw_key gw_door_key(const gw_comm *comm, const struct gw_key *job_key)
+{
+    struct gw_key name = name_of_job(comm, -1);
+    return gw_key_derive(job_key, &name, sizeof name);
+}
+
 union gw_address gw_door_local_address(const gw_comm *comm, int rank)
 {
     struct gw_card card = {0};
@@ -105,6 +112,6 @@ void gw_door_answer(struct gw_control *control, struct gw_connection *connection
                                       member->incarnation + 1, &briefing, sizeof briefing));
     gw_meeting_send_table(&control->meeting, connection);
     GW_LIST_EACH (at, &control->notices)
-        gw_connection_send(connection, GW_CONTAINER(at, struct gw_parcel, node)->record);
+        gw_connection_send(connection, GW_CONTAINER(at, struct gw_memo, node)->record);
     gw_connection_send(connection, gw_record_make(GW_RECORD_WELCOME, 0, 0, NULL, 0));
 }

@@ -6,11 +6,13 @@
 #include "engine/control/connection.h"
 #include "engine/control/interface.h"
 #include "engine/control/key.h"
+#include "engine/control/lobby.h"
 #include "engine/control/rendezvous.h"
 
 enum {
     CARDS_PER_RECORD = GW_RECORD_PAYLOAD_MAX / sizeof(struct gw_card),
     MISSING_NAMED_MAX = 8,
+    MISFITS_LOGGED_MAX = 8,
 };
 
 #define FAREWELL_PATIENCE GW_SECOND
@@ -20,28 +22,48 @@ struct host {
     int listener;
     struct gw_list connections;
     bool *present;
+    bool *gave_up; /* it came, and left at its own timeout */
     int missing;
-    unsigned wrong_keys;
-    int vanished; /* a guest whose connection has ended, or 0 */
+    uint64_t wrong_keys, misfits;
+    char wrong_version[160]; /* empty, or what was wrong with the first to have one */
+    int vanished;            /* a guest whose connection has ended, or 0 */
     uint64_t grace;
 };
 
+static int count_never_seen(const struct host *host)
+{
+    int count = 0;
+    for (int rank = 1; rank < host->meeting->comm->size; rank++)
+        count += !host->present[rank] && !host->gave_up[rank];
+    return count;
+}
+
+/* Ranks that gave up waiting are not to blame, and are named only if all others are here. */
 static void name_missing(const struct host *host, char text[GW_RECORD_PAYLOAD_MAX])
 {
     char names[160] = "";
     size_t used = 0;
-    int named = 0;
+    int named = 0, never_seen = count_never_seen(host);
+    int blamed = never_seen ? never_seen : host->missing;
     for (int rank = 1; rank < host->meeting->comm->size && named < MISSING_NAMED_MAX; rank++)
-        if (!host->present[rank])
+        if (!host->present[rank] && (!never_seen || !host->gave_up[rank]))
             used += (size_t)snprintf(names + used, sizeof names - used, "%srank %d",
                                      named++ ? ", " : "", rank);
-    if (host->missing > named)
-        snprintf(names + used, sizeof names - used, " and %d more", host->missing - named);
+    if (blamed > named)
+        snprintf(names + used, sizeof names - used, " and %d more", blamed - named);
     char place[GW_PLACE_TEXT_MAX];
+    if (!never_seen) {
+        snprintf(text, GW_RECORD_PAYLOAD_MAX,
+                 "%s gave up waiting at %s before the last rank came; start the ranks closer "
+                 "together, or raise GW_CONNECT_TIMEOUT",
+                 names, gw_place_text(&host->meeting->place, place));
+        return;
+    }
     snprintf(text, GW_RECORD_PAYLOAD_MAX, "%s did not come to %s within GW_CONNECT_TIMEOUT; %s",
              names, gw_place_text(&host->meeting->place, place),
-             host->wrong_keys ? "somebody came with another key: " GW_KEY_REMEDY
-                              : "check that every rank was started and can reach that address");
+             *host->wrong_version ? host->wrong_version
+             : host->wrong_keys   ? "somebody came with another key: " GW_KEY_REMEDY
+                                  : "check that every rank was started and can reach that address");
 }
 
 static void reject(struct gw_connection *connection, int error, const char *text)
@@ -68,6 +90,7 @@ static bool admit(struct host *host, struct gw_connection *connection,
         memcpy(&host->meeting->cards[connection->rank], hello->payload + GW_NONCE_BYTES,
                sizeof(struct gw_card));
         host->present[connection->rank] = true;
+        host->gave_up[connection->rank] = false;
         host->missing--;
         if (host->vanished == connection->rank)
             host->vanished = 0;
@@ -75,9 +98,19 @@ static bool admit(struct host *host, struct gw_connection *connection,
     } else {
         return false;
     }
-    gw_log(GW_LOG_WARN, "%s", text);
+    if (host->misfits++ < MISFITS_LOGGED_MAX)
+        gw_log(GW_LOG_WARN, "%s", text);
     reject(connection, -EINVAL, text);
     return false;
+}
+
+static void note_version(struct host *host, unsigned version)
+{
+    snprintf(host->wrong_version, sizeof host->wrong_version,
+             "somebody came with version %u of the protocol, but rank 0 speaks version %d; run the "
+             "same version of gradwire on all ranks",
+             version, GW_PROTOCOL_VERSION);
+    gw_log(GW_LOG_WARN, "%s", host->wrong_version);
 }
 
 /* Returns whether the connection stays. One that was never admitted cannot end the meeting. */
@@ -94,12 +127,16 @@ static bool serve(struct host *host, struct gw_connection *connection)
             char text[GW_RECORD_PAYLOAD_MAX];
             name_missing(host, text);
             reject(connection, -ETIMEDOUT, text);
+            if (connection->rank > 0)
+                host->gave_up[connection->rank] = true;
             return false;
         }
     }
     if (result == -EACCES && host->wrong_keys++ == 0)
         gw_log(GW_LOG_WARN, "a process came to the rendezvous with another key or job id; %s",
                GW_KEY_REMEDY);
+    if (result == -EPROTONOSUPPORT && !*host->wrong_version)
+        note_version(host, connection->incoming.record.version);
     if (result == -ECONNRESET && connection->rank > 0 && !host->vanished) {
         host->vanished = connection->rank;
         host->grace = gw_meeting_grace(host->meeting);
@@ -130,23 +167,29 @@ static int collect(struct host *host)
 {
     struct gw_meeting *meeting = host->meeting;
     struct gw_watch watch = {0};
+    struct gw_lobby lobby = {.connections = &host->connections, .ranks = meeting->comm->size};
     int error = 0;
-    while (!error && host->missing > 0 && gw_now() < meeting->deadline) {
-        gw_watch_wait(&watch, &host->connections, &host->listener, 1,
-                      gw_min(meeting->deadline, host->vanished ? host->grace : GW_NEVER));
+    while (!error && host->missing > 0 && gw_may_wait_until(meeting->deadline)) {
+        bool full = gw_now() < lobby.full_until;
+        uint64_t due = gw_min(meeting->deadline, host->vanished ? host->grace : GW_NEVER);
+        gw_watch_wait(&watch, &host->connections, &(int){full ? -1 : host->listener}, 1,
+                      full ? gw_min(due, lobby.full_until) : due);
         serve_all(host, &watch);
         if (host->vanished && gw_now() >= host->grace)
             error = gw_fail(-ECONNRESET,
                             "rank %d died while the ranks were meeting; see its own output",
                             host->vanished);
-        int accepted = gw_connection_accept(&host->connections, host->listener, &meeting->key,
-                                            meeting->place.sign);
-        if (accepted == -EMFILE || accepted == -ENFILE || accepted == -ENOMEM)
-            error = gw_fail_system(-accepted, "hold a connection to every rank at rank 0");
+        if (error || host->missing == 0)
+            break;
+        int lack = gw_lobby_admit(&lobby, host->listener, &meeting->key, meeting->place.sign);
+        if (lack)
+            error = gw_fail_system(-lack, "hold a connection to every rank at rank 0");
     }
     free(watch.fds);
     if (error || host->missing == 0)
         return error;
+    if (gw_is_interrupted())
+        return gw_fail(-ECONNRESET, "rank 0 was interrupted while the ranks were meeting");
     char text[GW_RECORD_PAYLOAD_MAX];
     name_missing(host, text);
     return gw_fail(-ETIMEDOUT, "%s", text);
@@ -204,9 +247,11 @@ int gw_meeting_host(struct gw_meeting *meeting)
     if (host.listener < 0)
         return host.listener;
     host.present = calloc((size_t)meeting->comm->size, sizeof *host.present);
+    host.gave_up = calloc((size_t)meeting->comm->size, sizeof *host.gave_up);
     if (host.present)
         host.present[0] = true;
-    int error = host.present ? collect(&host) : gw_fail_system(ENOMEM, "meet the other ranks");
+    int error = host.present && host.gave_up ? collect(&host)
+                                             : gw_fail_system(ENOMEM, "meet the other ranks");
 
     /* First, so that a quick rank's next gw_open does not find this meeting. */
     gw_close_fd(host.listener);
@@ -222,6 +267,7 @@ int gw_meeting_host(struct gw_meeting *meeting)
     /* The guests dial us next, and would take a long silence for death. */
     gw_connections_drain(&host.connections,
                          gw_now() + gw_min(FAREWELL_PATIENCE, meeting->comm->peer_timeout / 2));
+    free(host.gave_up);
     free(host.present);
     return error;
 }

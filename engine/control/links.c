@@ -10,7 +10,7 @@
 struct news {
     struct gw_task task;
     void (*tell)(struct gw_peer *peer, struct news *news);
-    struct gw_parcel parcel;
+    struct gw_memo memo;
     enum gw_presence presence;
     enum gw_driver_id driver;
     uint32_t incarnation;
@@ -21,10 +21,10 @@ struct news {
 static void run_news(struct gw_lane *lane, struct gw_task *task)
 {
     struct news *news = GW_CONTAINER(task, struct news, task);
-    struct gw_peer *peer = gw_peer_of(lane, news->parcel.rank);
+    struct gw_peer *peer = gw_peer_of(lane, news->memo.rank);
     if (peer)
         news->tell(peer, news);
-    gw_parcel_close_fds(&news->parcel);
+    gw_memo_close_fds(&news->memo);
     free(news);
 }
 
@@ -33,7 +33,7 @@ static bool post(struct gw_control *control, unsigned lane, const struct news *n
     struct news *copy = malloc(sizeof *copy);
     if (!copy) {
         gw_log(GW_LOG_ERROR, "rank %d ran out of memory, so calls about rank %d may time out",
-               control->comm->rank, news->parcel.rank);
+               control->comm->rank, news->memo.rank);
         return false;
     }
     *copy = *news;
@@ -51,7 +51,7 @@ static void post_to_all(struct gw_control *control, const struct news *news)
 static void tell_loss(struct gw_peer *peer, struct news *news)
 {
     char reason[GW_RECORD_PAYLOAD_MAX + 1];
-    gw_peer_lose(peer, news->presence, gw_record_text(&news->parcel.record, reason, sizeof reason));
+    gw_peer_lose(peer, news->presence, gw_record_text(&news->memo.record, reason, sizeof reason));
 }
 
 void gw_lanes_lose(struct gw_control *control, int rank, enum gw_presence presence,
@@ -59,7 +59,7 @@ void gw_lanes_lose(struct gw_control *control, int rank, enum gw_presence presen
 {
     struct gw_record text = gw_record_with_text(GW_RECORD_DEAD, 0, 0, reason);
     post_to_all(control, &(struct news){.tell = tell_loss,
-                                        .parcel = {.rank = rank, .record = text},
+                                        .memo = {.rank = rank, .record = text},
                                         .presence = presence});
 }
 
@@ -71,13 +71,13 @@ static void tell_return(struct gw_peer *earlier, struct news *news)
 void gw_lanes_return(struct gw_control *control, int rank)
 {
     post_to_all(control, &(struct news){.tell = tell_return,
-                                        .parcel = {.rank = rank},
+                                        .memo = {.rank = rank},
                                         .incarnation = control->members[rank].incarnation});
 }
 
 static void tell_abort(struct gw_peer *self, struct news *news)
 {
-    const struct gw_record *record = &news->parcel.record;
+    const struct gw_record *record = &news->memo.record;
     struct gw_abort abort = gw_abort_in(record);
     news->hooks->abort(self->lane, abort.context, record->subject, -(int)(record->value % 4096),
                        abort.text);
@@ -86,7 +86,7 @@ static void tell_abort(struct gw_peer *self, struct news *news)
 void gw_lanes_abort(struct gw_control *control, const struct gw_record *record)
 {
     post_to_all(control, &(struct news){.tell = tell_abort,
-                                        .parcel = {.rank = control->comm->rank, .record = *record},
+                                        .memo = {.rank = control->comm->rank, .record = *record},
                                         .hooks = control->hooks});
 }
 
@@ -98,7 +98,7 @@ static void tell_after_death(struct gw_peer *self, struct news *news)
 void gw_lanes_after_death(struct gw_control *control)
 {
     post_to_all(control, &(struct news){.tell = tell_after_death,
-                                        .parcel = {.rank = control->comm->rank},
+                                        .memo = {.rank = control->comm->rank},
                                         .hooks = control->hooks});
 }
 
@@ -163,8 +163,8 @@ static unsigned drivers_on_offer(struct gw_control *control, const struct gw_con
         return 1U << GW_DRIVER_SHM;
     if (comm->drivers == 1U << GW_DRIVER_SHM && theirs == comm->drivers)
         gw_explain(why, 0,
-                   "shm needs both ranks on one host; unset GW_DRIVER, or add a driver for the "
-                   "network, as in shm,tcp");
+                   "shm needs both ranks on one host, and of one user; unset GW_DRIVER, or add a "
+                   "driver for the network, as in shm,tcp");
     if (!gw_drivers_have(drivers, GW_DRIVER_VERBS) || can_use_verbs(control))
         return drivers;
     gw_explain(why, 0, "rank %d asks for verbs, and rank %d cannot use it: %.320s",
@@ -234,8 +234,7 @@ static void tell_connect(struct gw_peer *peer, struct news *news)
 static void connect_lanes(struct gw_control *control, const struct gw_connection *connection,
                           enum gw_driver_id driver)
 {
-    struct news news = {
-        .tell = tell_connect, .parcel = {.rank = connection->rank}, .driver = driver};
+    struct news news = {.tell = tell_connect, .memo = {.rank = connection->rank}, .driver = driver};
     socklen_t length = sizeof news.link.local_address;
     getsockname(connection->fd, (struct sockaddr *)&news.link.local_address, &length);
     length = sizeof news.link.peer_address;
@@ -271,27 +270,27 @@ static void take_offer(struct gw_control *control, struct gw_connection *connect
 
 static void tell_note(struct gw_peer *peer, struct news *news)
 {
-    const struct gw_parcel *parcel = &news->parcel;
-    if (parcel->fds_lost)
+    const struct gw_memo *memo = &news->memo;
+    if (memo->fds_lost)
         gw_peer_break(peer, "rank %d has too many open files; raise the limit (ulimit -n)",
                       peer->lane->comm->rank);
     else
-        gw_peer_hear(peer, &(struct gw_note){parcel->record.payload, parcel->record.bytes,
-                                             parcel->fds, parcel->fd_count});
+        gw_peer_hear(peer, &(struct gw_note){memo->record.payload, memo->record.bytes, memo->fds,
+                                             memo->fd_count});
 }
 
 void gw_link_receive(struct gw_control *control, struct gw_connection *connection)
 {
-    struct gw_parcel *parcel = &connection->incoming;
-    const struct gw_record *record = &parcel->record;
+    struct gw_memo *memo = &connection->incoming;
+    const struct gw_record *record = &memo->record;
     char text[GW_REASON_MAX];
-    parcel->rank = connection->rank;
+    memo->rank = connection->rank;
     if (record->kind == GW_RECORD_LINK)
         take_offer(control, connection, record);
     else if (record->kind == GW_RECORD_SEVER)
         drop_link(control, connection->rank, gw_record_text(record, text, sizeof text));
     else if (record->subject >= control->comm->lane_count || record->bytes > GW_NOTE_MAX)
         gw_link_sever(control, connection->rank, "a driver's note was malformed");
-    else if (post(control, record->subject, &(struct news){.tell = tell_note, .parcel = *parcel}))
-        parcel->fd_count = 0;
+    else if (post(control, record->subject, &(struct news){.tell = tell_note, .memo = *memo}))
+        memo->fd_count = 0;
 }

@@ -65,15 +65,11 @@ void gw_notices_send(struct gw_control *control, int rank, struct gw_connection 
         return;
     control->members[rank].has_notices = true;
     GW_LIST_EACH (at, &control->notices)
-        gw_connection_send(connection, GW_CONTAINER(at, struct gw_parcel, node)->record);
+        gw_connection_send(connection, GW_CONTAINER(at, struct gw_memo, node)->record);
 }
 
-void gw_notice_spread(struct gw_control *control, const struct gw_record *record, bool to_all)
+static void pass_on(struct gw_control *control, const struct gw_record *record, bool to_all)
 {
-    control->has_bad_news |= record->kind != GW_RECORD_ABORT || record->value != ESHUTDOWN;
-    struct gw_parcel *kept = gw_parcel_make(-1, *record);
-    if (kept)
-        gw_list_append(&control->notices, &kept->node);
     GW_LIST_EACH (at, &control->connections) {
         struct gw_connection *connection = gw_connection_at(at);
         if (!gw_is_members(control, connection))
@@ -86,14 +82,44 @@ void gw_notice_spread(struct gw_control *control, const struct gw_record *record
     }
 }
 
+void gw_notice_spread(struct gw_control *control, const struct gw_record *record, bool to_all)
+{
+    control->has_bad_news |= record->kind != GW_RECORD_ABORT || record->value != ESHUTDOWN;
+    struct gw_memo *kept = gw_memo_make(-1, *record);
+    if (kept) {
+        kept->since = gw_now();
+        gw_list_append(&control->notices, &kept->node);
+    }
+    pass_on(control, record, to_all);
+}
+
+/* One that may still be on its way round must stay, or it would come back as news for ever. */
+static bool make_room_for_abort(struct gw_control *control)
+{
+    struct gw_memo *oldest = NULL;
+    size_t count = 0;
+    GW_LIST_EACH (at, &control->notices) {
+        struct gw_memo *notice = GW_CONTAINER(at, struct gw_memo, node);
+        if (notice->record.kind == GW_RECORD_ABORT && count++ == 0)
+            oldest = notice;
+    }
+    if (count < GW_ABORTS_KEPT)
+        return true;
+    if (gw_now() < oldest->since + control->comm->peer_timeout)
+        return false;
+    gw_list_remove(&oldest->node);
+    gw_memo_free(oldest);
+    return true;
+}
+
 /* So that the notices do not grow with every restart. */
 static void forget_earlier_lives(struct gw_control *control, uint32_t rank)
 {
     GW_LIST_EACH (at, &control->notices) {
-        struct gw_parcel *notice = GW_CONTAINER(at, struct gw_parcel, node);
+        struct gw_memo *notice = GW_CONTAINER(at, struct gw_memo, node);
         if (notice->record.kind != GW_RECORD_ABORT && notice->record.subject == rank) {
             gw_list_remove(at);
-            gw_parcel_free(notice);
+            gw_memo_free(notice);
         }
     }
 }
@@ -103,13 +129,24 @@ static void forget_earlier_lives(struct gw_control *control, uint32_t rank)
 static bool is_earliest_abort(const struct gw_control *control, const struct gw_record *record)
 {
     GW_LIST_EACH (at, &control->notices) {
-        const struct gw_record *known = &GW_CONTAINER(at, struct gw_parcel, node)->record;
+        const struct gw_record *known = &GW_CONTAINER(at, struct gw_memo, node)->record;
         if (known->kind == GW_RECORD_ABORT &&
             gw_abort_in(known).context == gw_abort_in(record).context &&
             (int32_t)(record->subject - known->subject) >= 0)
             return false;
     }
     return true;
+}
+
+static void take_abort(struct gw_control *control, const struct gw_record *record, bool ours)
+{
+    if (!is_earliest_abort(control, record))
+        return;
+    if (make_room_for_abort(control))
+        gw_notice_spread(control, record, ours);
+    else if (ours)
+        pass_on(control, record, true);
+    gw_lanes_abort(control, record);
 }
 
 /* The others have gone on without us, so we must not accuse them of anything. */
@@ -160,7 +197,7 @@ static void take_return(struct gw_control *control, const struct gw_record *reco
     int rank = (int)record->subject;
     struct gw_member *member = &control->members[rank];
     struct gw_card card;
-    if (record->bytes != sizeof card || record->value > INT32_MAX ||
+    if (record->bytes != sizeof card || record->value > GW_INCARNATION_MAX ||
         record->value < member->incarnation)
         return;
     memcpy(&card, record->payload, sizeof card);
@@ -178,7 +215,9 @@ static void take_return(struct gw_control *control, const struct gw_record *reco
         gw_member_lose(control, rank, GW_MEMBER_DEAD, "has died and was restarted");
     *member = (struct gw_member){.incarnation = record->value, .draft = member->draft};
     gw_list_init(&member->in_pending);
+    pthread_mutex_lock(&control->lock);
     control->meeting.cards[rank] = card;
+    pthread_mutex_unlock(&control->lock);
     control->overlay_changed = true;
     gw_heartbeat_suit(control, &card);
     forget_earlier_lives(control, record->subject);
@@ -192,10 +231,7 @@ static void take_return(struct gw_control *control, const struct gw_record *reco
 void gw_notice_take(struct gw_control *control, const struct gw_record *record, bool ours)
 {
     if (record->kind == GW_RECORD_ABORT) {
-        if (is_earliest_abort(control, record)) {
-            gw_notice_spread(control, record, ours);
-            gw_lanes_abort(control, record);
-        }
+        take_abort(control, record, ours);
     } else if (record->subject < (uint32_t)control->comm->size && !control->evicted) {
         if (record->kind == GW_RECORD_DEAD)
             take_death(control, record, ours);

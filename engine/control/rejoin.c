@@ -22,11 +22,13 @@ struct search {
     /* In this round of the doors. */
     bool silence, occupied;
     int trouble;
+    char wrong_version[200]; /* empty unless a door had one */
 
     /* From the door that is being tried. */
+    bool other_job;
     int survivor;
     uint32_t incarnation;
-    size_t cards_known;
+    size_t cards_known, notices;
 };
 
 static int malformed(void)
@@ -40,8 +42,11 @@ static int take_briefing(struct search *search, const struct gw_record *record)
     struct gw_control *control = search->control;
     struct gw_briefing briefing;
     if (record->bytes != sizeof briefing || record->subject >= (uint32_t)control->comm->size ||
-        record->value == 0 || record->value > INT32_MAX)
+        record->value == 0)
         return malformed();
+    if (record->value > GW_INCARNATION_MAX)
+        return gw_fail(-EOVERFLOW, "rank %d has rejoined %d times already; restart the whole job",
+                       control->comm->rank, GW_INCARNATION_MAX);
     memcpy(&briefing, record->payload, sizeof briefing);
     control->digest = briefing.digest;
     control->meeting.place.address = gw_card_address(&briefing.place);
@@ -67,7 +72,9 @@ static int take_record(struct search *search, const struct gw_record *record)
         return malformed();
     if (!gw_is_notice(record))
         return record->kind == GW_RECORD_WELCOME ? 0 : malformed();
-    struct gw_parcel *notice = gw_parcel_make(-1, *record);
+    if (++search->notices > GW_NOTICES_PER_RANK * ranks + GW_ABORTS_KEPT)
+        return malformed();
+    struct gw_memo *notice = gw_memo_make(-1, *record);
     if (!notice)
         return gw_fail_system(ENOMEM, "rejoin the job");
     gw_list_append(&control->briefing, &notice->node);
@@ -82,8 +89,18 @@ static int judge_failure(struct search *search, const union gw_address *door, in
                        search->control->comm->rank, GW_KEY_REMEDY);
     if (error != -ECONNREFUSED)
         search->trouble = error;
+    search->other_job = error == -EACCES || error == -EPROTONOSUPPORT;
     search->silence |= error == -ETIMEDOUT || error == -ECONNRESET || error == -EAGAIN;
     return GO_ON;
+}
+
+static const char *note_version(struct search *search, const struct gw_connection *connection)
+{
+    snprintf(search->wrong_version, sizeof search->wrong_version,
+             "the job that rank %d would rejoin speaks version %u of the protocol, but this rank "
+             "version %d; run the same version of gradwire on all ranks",
+             search->control->comm->rank, connection->incoming.record.version, GW_PROTOCOL_VERSION);
+    return search->wrong_version;
 }
 
 static int listen_at(struct search *search, const union gw_address *door,
@@ -94,7 +111,11 @@ static int listen_at(struct search *search, const union gw_address *door,
         int result = gw_connection_receive(connection);
         uint64_t deadline =
             gw_min(connection->last_heard + search->patience, search->control->meeting.deadline);
-        if (result < 0 || (result == 0 && gw_now() >= deadline))
+        if (result == -EPROTONOSUPPORT && door->any.sa_family == AF_UNIX)
+            return gw_fail(-EPROTO, "%s", note_version(search, connection));
+        if (result == -EPROTONOSUPPORT)
+            note_version(search, connection);
+        if (result < 0 || (result == 0 && !gw_may_wait_until(deadline)))
             return judge_failure(search, door, result ? result : -ETIMEDOUT);
         if (result == 0) {
             gw_watch_wait(watch, connections, NULL, 0, deadline);
@@ -115,9 +136,10 @@ static int knock(struct search *search, const union gw_address *door)
     struct gw_connection *connection;
     struct gw_watch watch = {0};
     gw_list_init(&connections);
-    gw_parcels_free(&control->briefing);
+    gw_memos_free(&control->briefing);
+    search->other_job = false;
     search->incarnation = 0;
-    search->cards_known = 0;
+    search->cards_known = search->notices = 0;
     struct gw_record hello =
         gw_record_make(GW_RECORD_HELLO, (uint32_t)control->comm->rank, GW_ANYBODY, NULL, 0);
     int result =
@@ -135,7 +157,8 @@ static int knock(struct search *search, const union gw_address *door)
 
 static bool goes_on(const struct search *search, int result)
 {
-    return result == GO_ON && !search->occupied && gw_now() < search->control->meeting.deadline;
+    return result == GO_ON && !search->occupied &&
+           gw_may_wait_until(search->control->meeting.deadline);
 }
 
 static int try_host(struct search *search, const char *host)
@@ -146,7 +169,13 @@ static int try_host(struct search *search, const char *host)
         gw_address_is_wildcard(&door))
         return GO_ON;
     gw_address_set_port(&door, port);
-    return knock(search, &door);
+    int result = GO_ON;
+    for (int i = 0; i < GW_KNOCKS_AT_PORT && goes_on(search, result); i++) {
+        result = knock(search, &door);
+        if (!search->other_job)
+            break;
+    }
+    return result;
 }
 
 static int try_list(struct search *search, const char *list)
@@ -199,6 +228,8 @@ static int explain_no_way_in(const struct search *search, bool was_occupied)
                        "rank %d cannot rejoin: the job still had it as alive after "
                        "GW_CONNECT_TIMEOUT; end that process, or correct GW_RANK",
                        comm->rank);
+    if (*search->wrong_version)
+        return gw_fail(-EPROTO, "%s", search->wrong_version);
     if (!gw_door_port(comm))
         return gw_fail(-ETIMEDOUT,
                        "rank %d found no survivor on this host within GW_CONNECT_TIMEOUT; to look "
@@ -238,13 +269,13 @@ int gw_rejoin_seek(struct gw_control *control)
     bool is_auto = strcmp(hosts, "auto") == 0, was_occupied = false;
     uint64_t start = gw_now();
     struct search search = {.control = control, .patience = FIRST_PATIENCE};
-    while (gw_now() < control->meeting.deadline) {
+    while (gw_may_wait_until(control->meeting.deadline)) {
         int result = try_all_doors(&search, is_auto ? NULL : hosts);
         if (result != GO_ON)
             return result ? result : adopt_briefing(&search);
         was_occupied |= search.occupied;
         bool no_job = !search.silence || gw_now() > start + comm->peer_timeout;
-        if (is_auto && no_job && !was_occupied) {
+        if (is_auto && no_job && !was_occupied && !gw_is_interrupted()) {
             /* A briefing may have broken off. */
             control->meeting.place.address = (union gw_address){0};
             memset(control->meeting.cards, 0, (size_t)comm->size * sizeof(struct gw_card));
@@ -253,7 +284,7 @@ int gw_rejoin_seek(struct gw_control *control)
         if (search.silence)
             search.patience =
                 gw_min(2 * search.patience, gw_max(comm->peer_timeout, FIRST_PATIENCE));
-        gw_poll_until(NULL, 0, gw_min(gw_now() + ROUND_PAUSE, control->meeting.deadline));
+        gw_pause_until(gw_min(gw_now() + ROUND_PAUSE, control->meeting.deadline));
     }
     return explain_no_way_in(&search, was_occupied);
 }
@@ -262,8 +293,8 @@ void gw_rejoin_catch_up(struct gw_control *control)
 {
     int rank = control->comm->rank;
     GW_LIST_EACH (at, &control->briefing)
-        gw_notice_take(control, &GW_CONTAINER(at, struct gw_parcel, node)->record, false);
-    gw_parcels_free(&control->briefing);
+        gw_notice_take(control, &GW_CONTAINER(at, struct gw_memo, node)->record, false);
+    gw_memos_free(&control->briefing);
     struct gw_record record = gw_notice_of_return(rank, gw_own_member(control)->incarnation,
                                                   &control->meeting.cards[rank]);
     gw_notice_spread(control, &record, false);

@@ -8,6 +8,7 @@
 #include "engine/control/address.h"
 #include "engine/core/config.h"
 #include "engine/core/error.h"
+#include "engine/core/interrupt.h"
 #include "engine/core/system.h"
 
 static bool has(const gw_config *settings, const char *name)
@@ -68,8 +69,8 @@ static int find_rank(gw_config *settings, const struct gw_roster *roster, uint64
     uint32_t here, rank = 0;
     const char *unknown;
     while ((here = count_ranks_here(roster, &rank, &unknown)) == 0 && unknown &&
-           gw_now() < deadline)
-        gw_poll_until(NULL, 0, gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
+           gw_may_wait_until(deadline))
+        gw_pause_until(gw_min(deadline, gw_now() + GW_RESOLVE_INTERVAL));
     if (here == 1)
         return set_number(settings, "GW_RANK", rank);
     if (here > 1)
@@ -132,6 +133,21 @@ int gw_roster_apply(gw_config *settings, uint64_t deadline)
         error = find_rank(settings, &roster, deadline);
     if (!error && !has(settings, "GW_ADDRESS") && !has(settings, "GW_INTERFACE"))
         error = settle_address(settings, &roster, deadline);
+    if (!error && !has(settings, "GW_RENDEZVOUS"))
+        error = settle_rendezvous(settings, &roster);
+    free(roster.machines);
+    return error;
+}
+
+int gw_roster_apply_outside(gw_config *settings)
+{
+    if (!has(settings, "GW_MEMBERS") ||
+        (has(settings, "GW_SIZE") && has(settings, "GW_RENDEZVOUS")))
+        return 0;
+    struct gw_roster roster;
+    int error = gw_roster_read(gw_config_text(settings, "GW_MEMBERS"), &roster);
+    if (!error)
+        error = settle_size(settings, &roster);
     if (!error && !has(settings, "GW_RENDEZVOUS"))
         error = settle_rendezvous(settings, &roster);
     free(roster.machines);

@@ -6,6 +6,8 @@
 
 #include "engine/control/connection.h"
 #include "engine/control/control.h"
+#include "engine/control/lobby.h"
+#include "engine/control/onlooker.h"
 #include "engine/control/rendezvous.h"
 #include "engine/core/peer.h"
 #include "engine/core/roll.h"
@@ -63,19 +65,22 @@ struct gw_control {
     const struct gw_control_hooks *hooks;
     struct gw_meeting meeting;
     union gw_address address;
-    struct gw_key door_key;  /* the job's key before the ranks met */
+    struct gw_key door_key;  /* which a restarted rank can work out */
     struct gw_key digest;    /* of the cards with which they did */
-    struct gw_list briefing; /* parcels: the notices from before this rank rejoined */
+    struct gw_list briefing; /* memos: the notices from before this rank rejoined */
     int listeners[GW_LISTENERS];
-    uint64_t listen_again;
+    unsigned first_listener; /* to be served */
+    struct gw_lobby lobby;
+    bool warned_of_files;
 
     struct gw_member *members; /* by rank */
     struct gw_list connections, pending;
-    struct gw_list notices; /* parcels: deaths, returns, and each earliest failed collective */
+    struct gw_list notices; /* memos: deaths, returns, and each earliest failed collective */
     bool has_bad_news;      /* among the notices */
     bool overlay_changed, evicted;
     unsigned losses;
     struct gw_list lineages;
+    struct gw_onlookers onlookers;
     uint64_t mourning_until; /* 0, or when the lanes are due their after_death */
     uint64_t heartbeat_interval, next_heartbeat;
     uint64_t due; /* when the thread meant to wake */
@@ -84,8 +89,8 @@ struct gw_control {
     bool warned_of_tcp;
 
     /* Any thread. */
-    pthread_mutex_t lock;
-    struct gw_list mail;            /* parcels from the lanes */
+    pthread_mutex_t lock;           /* also for changing a card, which surveys copy */
+    struct gw_list mail;            /* memos from the lanes */
     pthread_mutex_t shrinking_lock; /* which no lane takes */
     struct gw_shrinking *shrinking;
     int bell;
@@ -106,6 +111,13 @@ static inline bool gw_is_members(const struct gw_control *control,
     return connection->rank >= 0 && control->members[connection->rank].connection == connection;
 }
 
+/* ---- control.c ---- */
+
+/* Take a burst of records from a connection. */
+void gw_control_serve(struct gw_control *control, struct gw_connection *connection);
+/* Do what the lanes have asked for. */
+void gw_control_read_mail(struct gw_control *control);
+
 /* ---- dial.c: one connection for each pair of ranks that needs one ---- */
 
 void gw_dial_want(struct gw_control *control, int rank);
@@ -115,6 +127,13 @@ uint64_t gw_dial_tend(struct gw_control *control, uint64_t now);
 void gw_dial_receive(struct gw_control *control, struct gw_connection *connection, int result);
 
 /* ---- notices.c: deaths, returns and failed collectives, and spreading the news ---- */
+
+/* What bounds the notices, and the lanes' records of earlier lives, whatever a peer sends. */
+enum {
+    GW_ABORTS_KEPT = 1024,
+    GW_INCARNATION_MAX = 9999,
+    GW_NOTICES_PER_RANK = 3, /* its return, its death, and that it has exited */
+};
 
 /* `reason` completes "rank N ...". */
 void gw_member_lose(struct gw_control *control, int rank, enum gw_standing standing,
@@ -167,6 +186,12 @@ struct gw_briefing {
     struct gw_card place; /* only its address counts: rank 0's first host, as the sender knows it */
 };
 
+enum {
+    /* The kernel hands each caller at a host's port to any rank there, also of another job. */
+    GW_KNOCKS_AT_PORT = 32
+};
+
+struct gw_key gw_door_key(const gw_comm *comm, const struct gw_key *job_key);
 union gw_address gw_door_local_address(const gw_comm *comm, int rank);
 /* 0 if the job has no doors for other hosts. */
 uint16_t gw_door_port(const gw_comm *comm);

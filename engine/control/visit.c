@@ -29,8 +29,9 @@ struct visit {
     struct door *entered; /* where our HELLO went */
     size_t cards_known;
     uint64_t next_look_up;
-    uint64_t grace; /* GW_NEVER, unless rank 0 has hung up on us */
-    int trouble;    /* why the last attempt at the first door failed */
+    uint64_t grace;    /* GW_NEVER, unless rank 0 has hung up on us */
+    struct door *left; /* where it did */
+    int trouble;       /* why the last attempt at the first door failed */
     bool met_stranger;
 };
 
@@ -100,16 +101,23 @@ static int take_record(struct visit *visit, const struct gw_record *record)
     return visit->cards_known == ranks ? 0 : GO_ON;
 }
 
-static int judge_failure(const struct visit *visit, int error)
+static int judge_failure(const struct visit *visit, struct gw_connection *connection, int error)
 {
+    const struct gw_record *theirs = &connection->incoming.record;
     char place[GW_PLACE_TEXT_MAX];
     gw_place_text(&visit->meeting->place, place);
     if (error == -EACCES)
         return gw_fail(error, "rank 0 at %s has another key or job id than rank %d; %s", place,
                        visit->meeting->comm->rank, GW_KEY_REMEDY);
-    if (error == -EPROTONOSUPPORT && !has_choice(visit))
+    if (error == -EPROTONOSUPPORT &&
+        (!has_choice(visit) || theirs->value == visit->meeting->place.sign)) {
+        /* It cannot read more than the version of this, but then it knows too. */
+        gw_connection_send(connection, gw_record_make(GW_RECORD_REFUSED, 0, 0, NULL, 0));
         return gw_fail(-EPROTO,
-                       "rank 0 at %s runs another version of gradwire; run the same on all", place);
+                       "rank 0 at %s speaks version %u of the protocol, but rank %d version %d; "
+                       "run the same version of gradwire on all ranks",
+                       place, theirs->version, visit->meeting->comm->rank, GW_PROTOCOL_VERSION);
+    }
     if (error == -EPROTO && !has_choice(visit))
         return gw_fail(error, "another program listens at %s; choose another GW_RENDEZVOUS", place);
     return TRY_AGAIN;
@@ -129,9 +137,11 @@ static int listen_at(struct visit *visit, struct door *door)
         if (result == 0)
             return GO_ON;
         if (result < 0) {
-            int verdict = judge_failure(visit, result);
-            if (result == -ECONNRESET && door == visit->entered)
+            int verdict = judge_failure(visit, connection, result);
+            if (result == -ECONNRESET && door == visit->entered) {
                 visit->grace = gw_meeting_grace(visit->meeting);
+                visit->left = door;
+            }
             hang_up(visit, door, result);
             return verdict == TRY_AGAIN ? GO_ON : verdict;
         }
@@ -172,6 +182,12 @@ static uint64_t knock_where_due(struct visit *visit)
     return next;
 }
 
+/* A crowded rank 0 hangs up too, but it still listens, and we may have to queue there again. */
+static uint64_t dead_from(const struct visit *visit)
+{
+    return visit->left && visit->left->connection ? GW_NEVER : visit->grace;
+}
+
 static int await_table(struct visit *visit, uint64_t deadline, bool may_knock)
 {
     struct gw_watch watch = {0};
@@ -179,14 +195,14 @@ static int await_table(struct visit *visit, uint64_t deadline, bool may_knock)
     do {
         uint64_t next = may_knock && !visit->entered ? knock_where_due(visit) : GW_NEVER;
         gw_watch_wait(&watch, &visit->connections, NULL, 0,
-                      gw_min(gw_min(next, visit->grace), deadline));
+                      gw_min(gw_min(next, dead_from(visit)), deadline));
         for (size_t i = 0; result == GO_ON && i < visit->door_count; i++)
             if (visit->doors[i].connection)
                 result = listen_at(visit, &visit->doors[i]);
-        if (result == GO_ON && gw_now() >= visit->grace)
+        if (result == GO_ON && gw_now() >= dead_from(visit))
             result = gw_fail(-ECONNRESET,
                              "rank 0 died while the ranks were meeting; see its own output");
-    } while (result == GO_ON && gw_now() < deadline && (may_knock || visit->entered));
+    } while (result == GO_ON && gw_may_wait_until(deadline) && (may_knock || visit->entered));
     free(watch.fds);
     return result;
 }
@@ -217,7 +233,7 @@ int gw_meeting_visit(struct gw_meeting *meeting)
     struct visit visit = {.meeting = meeting, .grace = GW_NEVER};
     prepare(&visit);
     int result = await_table(&visit, meeting->deadline, true);
-    if (result == GO_ON && visit.entered) {
+    if (result == GO_ON && visit.entered && !gw_is_interrupted()) {
         gw_connection_send(visit.entered->connection,
                            gw_record_make(GW_RECORD_ENQUIRY, 0, 0, NULL, 0));
         result = await_table(&visit, gw_now() + ENQUIRY_PATIENCE, false);

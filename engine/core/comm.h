@@ -5,8 +5,10 @@
 #include <errno.h>
 #include <gradwire/gradwire.h>
 
+#include "engine/core/awake.h"
 #include "engine/core/devices.h"
 #include "engine/core/error.h"
+#include "engine/core/interrupt.h"
 #include "engine/core/list.h"
 #include "engine/core/system.h"
 
@@ -43,9 +45,11 @@ struct gw_comm {
     /* The rest is the world's only. A job of one rank has no control. */
     atomic_uint open_groups; /* itself included */
     atomic_bool has_split;
-    atomic_uint lone_shrinks; /* in a job of one */
-    _Atomic uint64_t spin;    /* may drop once the ranks have met */
+    _Atomic uint64_t next_claim; /* see gw_onlooker_claim() */
+    atomic_uint lone_shrinks;    /* in a job of one */
+    _Atomic uint64_t spin;       /* may drop once the ranks have met */
     _Atomic uint64_t allocations;
+    struct gw_awake awake;
     struct gw_placement *placement;
     gw_config *settings;
     unsigned drivers; /* the set that GW_DRIVER allows */
@@ -54,6 +58,7 @@ struct gw_comm {
     struct gw_devices devices;
     const struct gw_uplink *uplink;
     struct gw_control *control;
+    struct gw_textfile *textfile;
     struct gw_roll *roll;
     struct gw_requests *requests;
 };

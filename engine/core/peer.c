@@ -12,7 +12,9 @@
 
 enum {
     /* Polls that collect what a peer sent before it went; other traffic could go on for ever. */
-    LAST_POLLS_MAX = 256
+    LAST_POLLS_MAX = 256,
+    /* Flow control stays below this, even when a million announced messages are withdrawn. */
+    POST_BYTES_MAX = 256 << 20,
 };
 
 /* A frame that waits for its link. A copied payload follows in the same block. */
@@ -88,8 +90,9 @@ void gw_peer_want(struct gw_peer *peer)
 
 /* ---- Sending ---- */
 
-static void end_loan(struct gw_loan *loan, bool trusted)
+static void end_loan(struct gw_peer *peer, struct gw_loan *loan, bool trusted)
 {
+    peer->loans--;
     loan->count--;
     loan->returned(loan, trusted);
 }
@@ -97,12 +100,21 @@ static void end_loan(struct gw_loan *loan, bool trusted)
 static bool offer(struct gw_peer *peer, const struct gw_tx *frame)
 {
     struct gw_lane *lane = peer->lane;
-    if (!peer->link || peer->broken || peer->port->driver->send(peer->link, frame) != 0)
+    struct gw_traffic *sent = &peer->meter.traffic[GW_SENT];
+    if (!peer->link || peer->broken)
+        return false;
+    if (sent->frames % GW_FRAMES_PER_CLOCK == 0 && !is_self(peer))
+        gw_meter_ping(peer);
+    bool refused = peer->port->driver->send(peer->link, frame) != 0;
+    /* Until it has taken a frame, the link may only be connecting. */
+    gw_stall_set(peer, &peer->meter.link_stalled, refused && peer->accepted > 0);
+    if (refused)
         return false;
     peer->accepted++;
     lane->unflushed = true;
     if (!is_self(peer)) {
         gw_reserve_note(peer, frame->loan != NULL);
+        gw_meter_frame(sent, frame->header, frame->bytes);
         gw_add(&lane->counters[GW_FRAMES_SENT], 1);
         gw_add(&lane->counters[GW_WIRE_BYTES_SENT], GW_HEADER_BYTES + frame->bytes);
     }
@@ -114,13 +126,19 @@ static size_t copied_bytes(const struct gw_tx *frame)
     return frame->loan ? 0 : frame->bytes;
 }
 
+static void note_backlog(struct gw_peer *peer)
+{
+    if (gw_list_empty(&peer->in_backlogged))
+        gw_list_append(&peer->lane->backlogged, &peer->in_backlogged);
+}
+
 static void enqueue(struct gw_peer *peer, const struct gw_tx *frame)
 {
     struct post *post = gw_block_take(&peer->lane->cache, copied_bytes(frame));
     if (!post) {
         gw_peer_out_of_memory(peer);
         if (frame->loan)
-            end_loan(frame->loan, true);
+            end_loan(peer, frame->loan, true);
         return;
     }
     memcpy(&post->header, frame->header, sizeof post->header);
@@ -129,9 +147,17 @@ static void enqueue(struct gw_peer *peer, const struct gw_tx *frame)
     if (copied_bytes(frame) > 0)
         post->frame.payload = memcpy(gw_block_payload(post), frame->payload, frame->bytes);
     gw_list_append(&peer->posts, &post->node);
-    if (gw_list_empty(&peer->in_backlogged))
-        gw_list_append(&peer->lane->backlogged, &peer->in_backlogged);
+    peer->post_bytes += GW_BLOCK_HEAD + copied_bytes(frame);
+    if (peer->post_bytes > POST_BYTES_MAX)
+        gw_peer_reject(peer, "requests without reading the answers");
+    note_backlog(peer);
     gw_peer_want(peer);
+}
+
+static void free_post(struct gw_peer *peer, struct post *post)
+{
+    peer->post_bytes -= GW_BLOCK_HEAD + copied_bytes(&post->frame);
+    gw_block_give(&peer->lane->cache, post, copied_bytes(&post->frame));
 }
 
 static struct gw_tx frame_of(const struct gw_header *header, const void *payload, size_t bytes,
@@ -146,8 +172,14 @@ static struct gw_tx frame_of(const struct gw_header *header, const void *payload
 
 static void submit(struct gw_peer *peer, struct gw_tx frame)
 {
-    if (frame.loan)
+    if (frame.loan) {
         ((struct gw_loan *)frame.loan)->count++;
+        if (++peer->loans > GW_LOANS_MAX)
+            gw_peer_break(peer,
+                          "rank %d keeps over %d frames that it was lent; have fewer operations "
+                          "under way at once",
+                          peer->rank, GW_LOANS_MAX);
+    }
     if (peer->lane->in_driver || !gw_list_empty(&peer->posts) || !offer(peer, &frame))
         enqueue(peer, &frame);
 }
@@ -206,16 +238,17 @@ void gw_peer_send(struct gw_peer *peer, const struct gw_header *header, const vo
 
 static bool send_posts(struct gw_peer *peer)
 {
-    bool worked = false;
+    bool worked = false, answered = !peer->meter.echo_due || gw_meter_echo(peer);
     while (!gw_list_empty(&peer->posts)) {
         struct post *post = GW_CONTAINER(peer->posts.next, struct post, node);
         if (!offer(peer, &post->frame))
             return worked;
         gw_list_pop(&peer->posts);
-        gw_block_give(&peer->lane->cache, post, copied_bytes(&post->frame));
+        free_post(peer, post);
         worked = true;
     }
-    gw_list_remove(&peer->in_backlogged);
+    if (answered)
+        gw_list_remove(&peer->in_backlogged);
     return worked;
 }
 
@@ -224,8 +257,8 @@ static void drop_posts(struct gw_peer *peer)
     for (struct gw_list *node; (node = gw_list_pop(&peer->posts));) {
         struct post *post = GW_CONTAINER(node, struct post, node);
         if (post->frame.loan)
-            end_loan(post->frame.loan, true);
-        gw_block_give(&peer->lane->cache, post, copied_bytes(&post->frame));
+            end_loan(peer, post->frame.loan, true);
+        free_post(peer, post);
     }
     gw_list_remove(&peer->in_backlogged);
 }
@@ -244,11 +277,17 @@ static bool deliver(void *context, const struct gw_rx *frame)
     struct gw_lane *lane = peer->lane;
     struct gw_header header;
     memcpy(&header, frame->header, sizeof header);
+    if (header.kind == GW_FRAME_PING || header.kind == GW_FRAME_ECHO) {
+        gw_meter_hear(peer, &header, frame->bytes);
+        note_backlog(peer);
+        return false;
+    }
     if (!is_self(peer)) {
+        size_t bytes = (size_t)frame->bytes + (header.kind == GW_FRAME_DATA ? header.credit : 0);
         gw_reserve_note(peer, false);
+        gw_meter_frame(&peer->meter.traffic[GW_RECEIVED], &header, bytes);
         gw_add(&lane->counters[GW_FRAMES_RECEIVED], 1);
-        gw_add(&lane->counters[GW_WIRE_BYTES_RECEIVED],
-               GW_HEADER_BYTES + frame->bytes + (header.kind == GW_FRAME_DATA ? header.credit : 0));
+        gw_add(&lane->counters[GW_WIRE_BYTES_RECEIVED], GW_HEADER_BYTES + bytes);
     }
     if (header.kind == GW_FRAME_FINISHED) {
         peer->finish_awaited = false;
@@ -278,8 +317,8 @@ static bool deliver(void *context, const struct gw_rx *frame)
 
 static void returned(void *context, void *loan)
 {
-    const struct gw_peer *peer = context;
-    end_loan(loan, peer->presence != GW_DEAD);
+    struct gw_peer *peer = context;
+    end_loan(peer, loan, peer->presence != GW_DEAD);
 }
 
 static void broken(void *peer, const char *reason)
@@ -366,9 +405,12 @@ static void mark_gone(struct gw_peer *peer, enum gw_presence presence, const cha
     gw_rank_state state = presence == GW_LEFT ? GW_RANK_CLOSED : GW_RANK_UNREACHABLE;
     if (!is_self(peer))
         gw_roll_note(lane->comm, peer->rank, (struct gw_life){peer->incarnation, state}, reason);
+    gw_meter_update(peer);
     lane->departures++;
     peer->presence = presence;
     record_fate(peer, reason);
+    if (presence == GW_DEAD)
+        gw_journal_note(&lane->journal, "lost contact", peer->rank);
     if (presence == GW_DEAD)
         gw_list_append(&lane->dead, &peer->in_dead);
     drop_posts(peer);

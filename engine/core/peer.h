@@ -3,6 +3,7 @@
 #define GW_ENGINE_CORE_PEER_H
 
 #include "engine/core/lane.h"
+#include "engine/core/meter.h"
 
 enum gw_presence {
     GW_PRESENT,
@@ -27,9 +28,12 @@ struct gw_peer {
     bool wanted; /* the control thread has been asked for a link */
 
     struct gw_list posts; /* frames that the link has not taken yet */
+    size_t post_bytes;    /* what they take, without lent payloads */
+    unsigned loans;       /* frames with one, here or in the driver */
     uint64_t sent, accepted;
     bool busy;       /* see reserve.h */
     unsigned frames; /* until then */
+    struct gw_meter meter;
 
     bool finish_received, finish_awaited, broken;
     struct gw_reason breakage;

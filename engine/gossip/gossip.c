@@ -104,6 +104,7 @@ int gw_gossip_run_job(gw_gossip *gossip, uint64_t round, struct gw_job *job)
                                      .type = (uint8_t)gossip->layers[0].type,
                                      .codec = gossip->layers[0].codec.id,
                                      .total = gossip->count};
+    job->round = round;
     job->shard_elements = 1; /* the stripes know their shards */
     gossip->bundle.sequence = gw_sequence_of(gossip, round) - 1;
     return gw_bundle_run(&gossip->bundle, job);
@@ -128,7 +129,7 @@ static int exchange(gw_gossip *gossip, uint64_t round, const struct gw_plan *pla
                     struct gw_outcome *outcome)
 {
     if (gossip->count == 0 || plan->source_count + plan->target_count == 0)
-        return 0;
+        return gw_is_interrupted() ? gw_interrupted_in(GW_OPERATION_AVERAGE) : 0;
     for (size_t i = 0; i < gossip->layer_count; i++)
         if (gossip->layers[i].codec.lossy && gossip->layers[i].count > 0)
             choose_what_to_send(gossip, i, round);
@@ -170,7 +171,7 @@ static int follow_bonds(gw_gossip *gossip, uint64_t round, const struct gw_plan 
 
 int gw_gossip_end(gw_gossip *gossip, int error)
 {
-    gossip->failure = error;
+    gossip->failure = error == -EINTR ? -ECANCELED : error;
     snprintf(gossip->failure_text, sizeof gossip->failure_text, "%s", gw_last_error());
     gw_gossip_leave(gossip);
     return error;

@@ -23,7 +23,7 @@ enum gw_request_kind {
 enum gw_request_stage {
     GW_QUEUED,      /* a send behind others, or a receive without a match */
     GW_ANNOUNCED,   /* a send that waits for its receive */
-    GW_WITHDRAWING, /* a cancelled send, until the peer has forgotten it */
+    GW_WITHDRAWING, /* a cancelled send, until the peer has forgotten or granted it */
     GW_MOVING,      /* the payload is under way, and the request can no longer be cancelled */
     GW_SETTLING,    /* it waits only for the link to take its frames or give back its loans */
 };
@@ -58,6 +58,10 @@ struct gw_request {
     bool look_only;
     bool leaves_no_gap; /* its payload waits for earlier ones with its tag, which could be lost */
     struct gw_subscriber *subscriber;
+    /* For the journal. */
+    bool detached;                /* from gw_isend or gw_irecv */
+    atomic_bool watched, overdue; /* a thread is in gw_wait; a wait for it has timed out */
+    uint64_t began;
     atomic_bool awaited; /* a thread is blocked on it, and so will not send to itself */
 
     /* The lane's, until done. */
@@ -135,6 +139,7 @@ struct gw_correspondent {
     uint32_t last_id;
     unsigned staged; /* slots that large sends have out */
     bool refunded;
+    bool stalled; /* a small message has found the budget spent */
 
     struct gw_list letters, announced_letters;
     struct gw_list granted; /* receives */
@@ -195,6 +200,10 @@ void gw_request_finish(struct gw_request *request, int error);
 void gw_request_lose(struct gw_request *request, const struct gw_peer *peer);
 /* Send, ahead of a close, the small messages that wait only for their link. NULL is all. */
 void gw_mailbox_push_out(struct gw_lane *lane, const gw_comm *only);
+
+/* deeds.c */
+void gw_request_record(const struct gw_request *request, int error);
+void gw_mailbox_testify(struct gw_lane *lane, struct gw_witness *witness);
 
 /* circle.c */
 struct gw_circle *gw_circle_open(struct gw_mailbox *mailbox, const gw_comm *comm);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "engine/control/stuck.h"
 #include "engine/core/progress.h"
 #include "engine/message/mailbox.h"
 #include "engine/message/message.h"
@@ -42,13 +43,37 @@ static const char *describe(const struct gw_request *request, char text[96])
     return text;
 }
 
-static int timed_out(const struct gw_request *request, uint64_t span)
+/* A timeout of the caller's own is often just a way to poll, so then nobody is asked. */
+static void trace(struct gw_request *request, uint64_t span, struct gw_chain *chain)
+{
+    chain->is_cycle = false;
+    if (span != request->comm->op_timeout)
+        return;
+    atomic_store(&request->overdue, true);
+    gw_stuck_trace(request->comm, request->world_rank, request->comm->context, chain);
+}
+
+static int timed_out(const struct gw_request *request, uint64_t span, const struct gw_chain *chain)
 {
     char what[96];
-    return gw_fail(-ETIMEDOUT, "%s did not finish within %g s; check that a matching %s is made%s",
-                   describe(request, what), gw_seconds(span),
-                   request->kind == GW_SEND ? "receive" : "send",
-                   span == request->comm->op_timeout ? ", or raise GW_OP_TIMEOUT" : "");
+    const char *match = request->kind == GW_SEND ? "receive" : "send";
+    if (span != request->comm->op_timeout)
+        return gw_fail(-ETIMEDOUT,
+                       "%s did not finish within %g s; check that a matching %s is made",
+                       describe(request, what), gw_seconds(span), match);
+    return gw_fail(-ETIMEDOUT,
+                   "%s did not finish within %g s: rank %d waited for %s; check that a matching %s "
+                   "is made%s",
+                   describe(request, what), gw_seconds(span), request->comm->world->rank,
+                   chain->text, match,
+                   chain->is_cycle ? " before that call, as with gw_isend or gw_irecv"
+                                   : ", or raise GW_OP_TIMEOUT");
+}
+
+static int interrupted(const struct gw_request *request)
+{
+    char what[96];
+    return gw_fail(-EINTR, "%s was interrupted", describe(request, what));
 }
 
 static int explain(const struct gw_request *request)
@@ -101,9 +126,9 @@ static int collect(gw_request **request, gw_status *status)
 
 /* ---- Waiting ---- */
 
-static bool wait_for(struct gw_request *request, struct gw_task *task, uint64_t span)
+static bool wait_for(struct gw_request *request, uint64_t span)
 {
-    return gw_progress_wait(request->comm->lanes[0], task, &request->done,
+    return gw_progress_wait(request->comm->lanes[0], NULL, &request->done,
                             &(struct gw_timeout){.span = span});
 }
 
@@ -133,10 +158,10 @@ static void bring_to_an_end(struct gw_request *request)
 {
     struct gw_lane *lane = request->comm->lanes[0];
     gw_progress_call(lane, cancel_on_lane, request);
-    if (!wait_for(request, NULL, request->comm->peer_timeout))
+    if (!wait_for(request, request->comm->peer_timeout))
         gw_progress_call(lane, cancel_on_lane, request);
     unsigned steps = atomic_load_explicit(&request->steps, memory_order_relaxed);
-    while (!wait_for(request, NULL, 2 * request->comm->peer_timeout)) {
+    while (!wait_for(request, 2 * request->comm->peer_timeout)) {
         unsigned before = steps;
         steps = atomic_load_explicit(&request->steps, memory_order_relaxed);
         if (steps == before)
@@ -147,10 +172,17 @@ static void bring_to_an_end(struct gw_request *request)
 static int perform(struct gw_request *request, uint64_t span, gw_status *status)
 {
     atomic_init(&request->awaited, true);
-    if (!wait_for(request, &request->task, span)) {
+    struct gw_timeout timeout = {.span = span, .interruptible = !request->look_only};
+    /* Or else a loop whose messages are always ready would never notice. */
+    if (timeout.interruptible && gw_is_interrupted())
+        return interrupted(request);
+    if (!gw_progress_wait(request->comm->lanes[0], &request->task, &request->done, &timeout)) {
+        struct gw_chain chain;
+        if (!timeout.interrupted)
+            trace(request, span, &chain);
         bring_to_an_end(request);
         if (request->error == -ECANCELED)
-            return timed_out(request, span);
+            return timeout.interrupted ? interrupted(request) : timed_out(request, span, &chain);
     }
     return result_of(request, status);
 }
@@ -260,6 +292,7 @@ static int start(gw_comm *comm, const struct gw_order *order, gw_request **reque
     if (!*request)
         return gw_fail_system(ENOMEM, "make a request");
     gw_request_prepare(*request, comm, order);
+    (*request)->detached = true;
     gw_progress_submit(comm->lanes[0], &(*request)->task);
     return 0;
 }
@@ -305,6 +338,16 @@ static void just_turn(struct gw_lane *lane, void *argument)
     (void)lane, (void)argument;
 }
 
+/* The request goes on, so reports would not show that a wait for it has timed out. */
+static void record_timeout_on_lane(struct gw_lane *lane, void *argument)
+{
+    (void)lane;
+    struct gw_request *request = argument;
+    if (!request->done)
+        gw_request_record(request, -ETIMEDOUT);
+    atomic_store(&request->overdue, false);
+}
+
 int gw_wait(gw_request **request, double timeout, gw_status *status)
 {
     uint64_t span = 0;
@@ -317,7 +360,17 @@ int gw_wait(gw_request **request, double timeout, gw_status *status)
         atomic_store(&waited->awaited, true);
         gw_progress_call(waited->comm->lanes[0], just_turn, NULL);
     }
-    return wait_for(waited, NULL, span) ? collect(request, status) : timed_out(waited, span);
+    atomic_store_explicit(&waited->watched, true, memory_order_relaxed);
+    struct gw_timeout limit = {.span = span, .interruptible = span > 0};
+    if (gw_progress_wait(waited->comm->lanes[0], NULL, &waited->done, &limit))
+        return collect(request, status);
+    struct gw_chain chain;
+    if (!limit.interrupted)
+        trace(waited, span, &chain);
+    if (atomic_load(&waited->overdue))
+        gw_progress_call(waited->comm->lanes[0], record_timeout_on_lane, waited);
+    atomic_store_explicit(&waited->watched, false, memory_order_relaxed);
+    return limit.interrupted ? interrupted(waited) : timed_out(waited, span, &chain);
 }
 
 int gw_cancel(gw_request **request, gw_status *status)

@@ -10,7 +10,10 @@ conformance = executable(
     'concurrency.c',
     'convergence.c',
     'copies.c',
+    'counters.c',
     'detection.c',
+    'disagreement.c',
+    'endurance.c',
     'failures.c',
     'gossip.c',
     'gossip_deadline.c',
@@ -22,25 +25,31 @@ conformance = executable(
     'gossip_state.c',
     'groups.c',
     'guest.c',
+    'interrupts.c',
+    'lending.c',
     'lifecycle.c',
     'main.c',
     'members.c',
     'memory.c',
     'messages.c',
+    'metrics.c',
     'parcel_streams.c',
     'parcels.c',
     'pressure.c',
     'requests.c',
     'scatter.c',
     'shrink.c',
+    'soak.c',
     'store.c',
     'store_limits.c',
+    'strangers.c',
+    'stuck.c',
   ),
   c_args: [
     '-DGRADWIRE_COMMAND="@0@"'.format(meson.project_build_root() / 'gradwire'),
     '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
   ],
-  dependencies: [test_support_dep, cmocka_dep],
+  dependencies: [test_support_dep, cmocka_dep, jansson_dep],
 )
 
 sanitized = get_option('b_sanitize') != 'none'
@@ -50,6 +59,7 @@ brisk_pace = sanitized ? pace : ['--scale', '4']
 few_ranks = ['--max-ranks', '17']
 all_of_members = [
   ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
+  ['heals_*', 'gossip_deadline_*'],
 ]
 store_timeouts = ['store_*_frozen', 'store_that_gave_up_*', 'store_requests_time_out_*']
 store_by_name = ['--time-limit=200', '--patience=4', store_timeouts, 'store_*_for_a_million']
@@ -67,6 +77,9 @@ arithmetic = [
   'store_@(follows|draws|updates|calls|refuses|barrier)_*',
 ]
 no_arithmetic = '--except=@(@0@)'.format('|'.join(arithmetic))
+# Some also leave out what happens above a driver.
+above_the_driver = ['@(library|settings|bad_arguments|job|open|mismatch|split|closed)_*']
+only_of_the_driver = '--except=@(@0@)'.format('|'.join(arithmetic + above_the_driver))
 # Under a sanitizer, the arrangements that only change who drives a lane run the cases about that.
 driving = sanitized ? ['threads_*', 'orders_*', 'request_*', 'killed_*', 'frozen_*', 'close_*'] : []
 
@@ -84,11 +97,11 @@ conformance_runs = {
   'healing': {'args': ['heals_*', 'gossip_deadline_*', pace], 'env': ['FAULT_SEED=1'], 'suites': ['slow']},
   'store': {'args': sanitized ? [store_timeouts, pace] : store_by_name},
   'shm-threads': {
-    'args': ['--mode=mixed', few_ranks, brisk_pace, no_arithmetic, driving],
+    'args': ['--mode=mixed', few_ranks, brisk_pace, only_of_the_driver, driving],
     'suites': ['tsan'],
   },
   'shm-threads-2-lanes': {
-    'args': ['--mode=threads', few_ranks, brisk_pace],
+    'args': ['--mode=threads', few_ranks, brisk_pace, sanitized ? no_arithmetic : []],
     'env': ['GW_LANES=2'],
     'suites': ['tsan'],
   },
@@ -98,12 +111,22 @@ conformance_runs = {
       ['shrink_o*', 'shrink_does_*'],
     ],
   },
+  'stuck': {
+    'args': ['--mode=mixed', '--patience=2', sanitized ? few_ranks : [], 'stuck_*', 'report_*'],
+    'suites': ['tsan'],
+  },
   'members-waiting': {
     'args': ['--patience=2', 'rejoining_*', 'evicted_*', 'shrink_*_half', 'detected_at_*_1'],
     'suites': ['slow'],
   },
+  'interrupts-and-disagreement': {
+    'args': [
+      ['disagreement_*', 'interrupt_lets_*', 'interrupt_reaches_*', 'interrupt_by_signal'],
+      ['interrupt_ends_a_meeting', 'overwritten_after_a_death_under_*', pace],
+    ],
+  },
   'shm-poller': {
-    'args': [few_ranks, brisk_pace, no_arithmetic, driving],
+    'args': [few_ranks, brisk_pace, only_of_the_driver, driving],
     'env': ['GW_PROGRESS=threads'],
   },
   'udp': {'args': ['--driver=udp', few_ranks, brisk_pace, no_arithmetic]},
@@ -111,7 +134,15 @@ conformance_runs = {
 }
 foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : [])
   conformance_runs += {
+    'strangers-' + driver: {
+      'args': ['--driver=' + driver, 'strangers_*'],
+      'suites': driver == 'dpdk' ? ['slow'] : [],
+    },
     'members-' + driver: {'args': ['--driver=' + driver, all_of_members], 'suites': ['long']},
+    'overwriting-' + driver: {
+      'args': ['--driver=' + driver, '--time-limit=600', 'overwritten_*', 'disagreement_*'],
+      'suites': ['long'],
+    },
   }
   if driver != 'shm'
     conformance_runs += {
@@ -131,20 +162,34 @@ endforeach
 if 'dpdk' in driver_modules
   # Each rank takes long to start its EAL, and longer under a sanitizer.
   dpdk_ranks = sanitized ? ['--max-ranks', '2'] : few_ranks
-  conformance_runs += {'dpdk': {'args': ['--driver=dpdk', dpdk_ranks, brisk_pace, no_arithmetic]}}
+  conformance_runs += {
+    'dpdk': {'args': ['--driver=dpdk', dpdk_ranks, brisk_pace, only_of_the_driver]},
+  }
 endif
 if 'verbs' in driver_modules
   # Starting a process is slow in the emulated guest, so ranks are threads wherever they can be.
+  in_guest = [
+    ['--timeout', '850', conformance],
+    ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4'],
+  ]
+  # These mostly wait or compute. In CI the strict provider runs them.
+  slow_in_guest = [
+    '@(busy|stuck|frozen_job|orders|guest_sleeps|collective_times)_*',
+    'gossip_@(partner|lossy|overlap|uneven|pair|codecs|lengths_3|full|file|given|changing)*',
+    'allreduce_@(types|nan|lengths_4)*',
+  ]
+  left_to_long = '@(@0@)'.format('|'.join(arithmetic + above_the_driver + slow_in_guest))
   conformance_runs += {
     'verbs': {
       'program': vm,
-      'args': [
-        ['--timeout', '850', conformance],
-        ['--driver=verbs', '--mode=mixed', '--scale=32', '--patience=4', few_ranks],
-        no_arithmetic,
-      ],
+      'args': [in_guest, '--max-ranks=4', '--except=' + left_to_long],
       # The sanitizers see more on the strict provider, and far sooner.
       'suites': ['vm', 'slow'],
+    },
+    'verbs-whole': {
+      'program': vm,
+      'args': [in_guest, few_ranks],
+      'suites': ['vm', 'slow', 'long'],
     },
     'verbs-lanes': {
       'program': vm,
@@ -155,6 +200,7 @@ if 'verbs' in driver_modules
       'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace, no_arithmetic],
       'env': [strict_verbs_env],
     },
+    'strangers-verbs-strict': {'args': ['--driver=verbs', 'strangers_*'], 'env': [strict_verbs_env]},
     'members-verbs-strict': {
       'args': ['--driver=verbs', all_of_members],
       'env': [strict_verbs_env],
@@ -176,7 +222,7 @@ if 'verbs' in driver_modules
       'suites': ['long'],
     },
     'verbs-strict-threads-4-lanes': {
-      'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace],
+      'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace, no_arithmetic],
       'env': [strict_verbs_env, 'GW_LANES=4', 'GW_VERBS_DEVICE=strict_ib1,strict_roce0,strict_ib0'],
       'suites': ['slow'],
     },
@@ -197,11 +243,48 @@ foreach name, run : conformance_runs
   )
 endforeach
 
-test(
-  'conformance-soak',
-  find_program('soak.sh'),
-  args: [conformance, '1000'],
-  suite: ['conformance', 'long'],
-  depends: [gradwire_command, module_targets],
-  timeout: 3600,
-)
+# The short form has each kind of fault once on each driver.
+soak_runs = {
+  'soak-short': [['--jobs', '4', '--patience', '2', '--all'], 'slow'],
+  'soak': [['--jobs', '2', '--faults', '1000'], 'long'],
+}
+foreach name, run : soak_runs
+  test(
+    'conformance-' + name,
+    find_program('soak.sh'),
+    args: [run[0], meson.project_build_root()],
+    suite: ['conformance', 'privileged', run[1]],
+    depends: [conformance, gradwire_command, module_targets],
+    is_parallel: false,
+    timeout: name == 'soak' ? 3600 : 600,
+  )
+endforeach
+
+# The default run has every case with fewer turns, and those of four ranks on shm only.
+endurance_drivers = {'shm': [], 'udp': [], 'tcp': []}
+if 'dpdk' in driver_modules
+  endurance_drivers += {'dpdk': []}
+endif
+if 'verbs' in driver_modules
+  endurance_drivers += {'verbs': [strict_verbs_env]}
+endif
+foreach driver, env : endurance_drivers
+  brief = driver == 'shm' ? ['--scale=4', 'open_blames_*'] : ['--scale=25', '--max-ranks=3']
+  runs = {
+    'endurance': [[brief, 'endures_*'], []],
+    'endurance-at-length': [['--time-limit=900', 'endures_*'], ['long']],
+    'over-4-gib': [['--time-limit=900', 'huge_*'], ['long']],
+  }
+  foreach name, run : runs
+    test(
+      'conformance-@0@-@1@'.format(name, driver),
+      conformance,
+      args: ['--driver=' + driver, run[0]],
+      env: env,
+      suite: ['conformance', 'slow'] + run[1],
+      depends: [gradwire_command, module_targets],
+      is_parallel: name != 'over-4-gib',
+      timeout: 3600,
+    )
+  endforeach
+endforeach

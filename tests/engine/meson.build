@@ -1,13 +1,16 @@
 engine_tests = {
-  'frames': [],
+  'draft': [],
   'hostlist': [],
   'key': [],
+  'log': [],
+  'openings': [],
   'pool': [],
   'ring': [],
   'saved': [],
   'settings': files('../../docs/settings.md'),
   'store_frames': [],
   'tables': files('version-1/weights.table'),
+  'timeline': [],
 }
 foreach name, arguments : engine_tests
   test(
@@ -18,6 +21,30 @@ foreach name, arguments : engine_tests
     timeout: 120,
   )
 endforeach
+
+# The floods have millions of frames, which is too many for TSan.
+foreach name : ['frames', 'strangers', 'votes'] + (get_option('b_sanitize') == 'thread' ? [] : ['floods'])
+  test(
+    'engine-' + name,
+    executable(
+      'test_' + name,
+      ['test_@0@.c'.format(name), 'caller.c', 'pair.c'],
+      dependencies: [gradwire_internal_dep, cmocka_dep],
+    ),
+    suite: name == 'floods' ? ['engine', 'slow'] : 'engine',
+    timeout: 300,
+  )
+endforeach
+
+# Python cannot load a library that was built with a sanitizer.
+if get_option('b_sanitize') == 'none'
+  test(
+    'engine-ctrl-c',
+    find_program('ctrl_c.sh'),
+    args: [files('../../docs/interrupts.md'), libgradwire.get_shared_lib()],
+    suite: 'engine',
+  )
+endif
 
 foreach name : ['pinning', 'placement', 'quota']
   test(

@@ -134,6 +134,77 @@ long_training_keeps_its_accuracy_when_rank_0_and_another_die() {
         "$(dirname "$LAUNCH")/../trainer/survival.sh" "$FAULTY_GRADWIRE" accuracy || fail "see above"
 }
 
+# silent_to_host_1 RANKS OPTION...
+silent_to_host_1() {
+    nsenter --net="$HOSTS/1" "$GRADWIRE" status --json "${@:2}" \
+        "$(sed -n 's/^0 is ready as process //p' out)" >report &&
+        [[ $(jq -cs 'map(select(.pid == null).rank)' report) == "$1" ]]
+}
+
+# Host 1 has no rank, and host 3 is cut off from it.
+test_status_reaches_other_hosts_and_names_those_that_it_cannot() {
+    GW_PEER_TIMEOUT=60 start 4 --driver shm,tcp -- "$WITNESS"
+    eventually silent_to_host_1 '[]'
+    sever 'ip saddr 198.18.1.11 ip daddr 198.18.3.13 drop'
+    eventually silent_to_host_1 '[3]' --host 198.18.2.12 --timeout 0.5
+    mend
+    lacks out finds
+    finish
+}
+
+# witness_on HOST SETTING...: a rank without a launcher.
+witness_on() {
+    env GW_KEY=shared GW_PEER_TIMEOUT=60 GW_DRIVER=shm,tcp "${@:2}" \
+        timeout 100 nsenter --net="$HOSTS/$1" "$WITNESS" >>out 2>>err &
+    witnesses+=($!)
+    trap 'kill "${witnesses[@]}" 2>/dev/null' EXIT
+}
+
+test_status_finds_a_job_by_its_file_of_machines() {
+    touch out
+    echo '{"0": "198.18.1.10", "1": "198.18.2.12"}' >machines.json
+    witness_on 0 GW_MEMBERS=machines.json
+    witness_on 2 GW_MEMBERS=machines.json
+    eventually lines 2 'is ready'
+    mkdir elsewhere
+    cd elsewhere || fail "there is no folder"
+    expect 0 "$GRADWIRE" status --json "${witnesses[1]}"
+    holds 'map(.pid > 0) == [true, true]'
+}
+
+# Connections that say nothing, or junk, and stay until the test ends.
+crowd_at() {
+    local i fd
+    for ((i = 0; i < 400; i++)); do
+        exec {fd}<>"/dev/tcp/$1/$2" || fail "nobody listens at $1:$2"
+        ((i % 8)) || printf '%*d' $((2 * i + 1)) 0 >&$fd
+    done
+}
+
+# The two jobs have one key, size and GW_REJOIN_PORT, no GW_JOB, and ranks on host 0.
+test_ranks_rejoin_past_a_crowd_and_another_job_at_their_port() {
+    touch out
+    export GW_SIZE=2 GW_REJOIN_PORT=31000 GW_CONNECT_TIMEOUT=60
+    local life ours=(GW_RENDEZVOUS=198.18.1.10:29400 GW_REJOIN=auto)
+    ulimit -Sn 256
+    witness_on 0 GW_RENDEZVOUS=198.18.1.10:29401 GW_RANK=0
+    witness_on 0 GW_RENDEZVOUS=198.18.1.10:29401 GW_RANK=1
+    eventually lines 2 'is ready'
+    witness_on 0 "${ours[@]}" GW_RANK=0
+    witness_on 2 "${ours[@]}" GW_RANK=1
+    eventually lines 4 'is ready'
+    ulimit -Sn hard
+    crowd_at 198.18.1.10 31000
+    for life in 1 2 3; do
+        kill "${witnesses[-1]}"
+        eventually lines "$life" '^0 finds 1 exited'
+        witness_on 2 "${ours[@]}" GW_RANK=1
+        eventually lines 1 "^0 finds 1 present in life $life"
+    done
+    lines 3 '^0 finds 1 exited' || fail "a rank of the other job has died"
+    lacks err .
+}
+
 test_a_rank_that_finds_no_survivor_says_where_it_looked() {
     GW_RANK=1 GW_SIZE=2 GW_KEY=unused GW_REJOIN=198.18.2.12 GW_REJOIN_PORT=31000 \
         GW_CONNECT_TIMEOUT=0.3 expect 1 nsenter --net="$HOSTS/0" "$WITNESS"

@@ -1,12 +1,16 @@
 test_support_lib = static_library(
   'test_support',
   files(
+    'alarm.c',
     'averaging.c',
     'board.c',
     'buffer.c',
+    'calls.c',
     'check.c',
     'coding.c',
     'consensus.c',
+    'footprint.c',
+    'healing.c',
     'job.c',
     'membership.c',
     'numbers.c',
