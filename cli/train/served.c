@@ -227,9 +227,17 @@ bool served_complete(struct train_options *options)
     if (options->launch.ranks > 0)
         settings->server.rejoin_timeout = 0;
 
-    if (settings->checkpoint)
+    if (settings->checkpoint || settings->checkpoint_steps || settings->resume)
+        return usage_error(COMMAND, "--algorithm %s saves no checkpoints, so leave out %s",
+                           settings->algorithm->name,
+                           settings->checkpoint ? "--checkpoint"
+                           : settings->resume   ? "--resume"
+                                                : "--checkpoint-every");
+    const char *method = settings->exchange.method;
+    if (method && strcmp(method, "auto") != 0 && strcmp(method, "plain") != 0)
         return usage_error(COMMAND,
-                           "--algorithm %s saves no checkpoints, so leave out --checkpoint",
+                           "the clients of --algorithm %s keep nothing between rounds, so they "
+                           "have no error feedback; leave out --method",
                            settings->algorithm->name);
     if (settings->exchange.local_steps > LOCAL_STEPS_MAX)
         return usage_error(COMMAND, "--local-steps takes up to %d for a client", LOCAL_STEPS_MAX);

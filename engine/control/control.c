@@ -274,12 +274,23 @@ static void say_goodbye(struct gw_control *control, struct gw_watch *watch)
     gw_connections_drain(&control->connections, gw_now() + FAREWELL_PATIENCE);
 }
 
+/* A late rank's first life is one that has exited, so it comes in as a restarted one does. */
+static void go_without_the_late(struct gw_control *control)
+{
+    for (int rank = control->meeting.first_late; rank < control->comm->size; rank++)
+        gw_member_accuse(control, rank, GW_EXITED,
+                         "has not joined yet, as GW_LATE_RANKS allows; gw_shrink gives a "
+                         "communicator of those that have");
+}
+
 static void *run(void *argument)
 {
     struct gw_control *control = argument;
     struct gw_watch watch = {0};
     if (gw_own_member(control)->incarnation > 0)
         gw_rejoin_catch_up(control);
+    else
+        go_without_the_late(control);
     join_overlay(control, &watch);
     while (!atomic_load(&control->leaving))
         turn(control, &watch, GW_NEVER);
@@ -356,7 +367,9 @@ int gw_control_open(gw_comm *comm, const struct gw_control_hooks *hooks)
         gw_now() + gw_nanoseconds(gw_config_number(comm->settings, "GW_CONNECT_TIMEOUT"));
     int error = gw_key_load(comm->settings, &control->meeting.key);
     control->door_key = gw_door_key(comm, &control->meeting.key);
-    if (!error && *gw_config_text(comm->settings, "GW_REJOIN"))
+    if (!error)
+        error = gw_meeting_count(&control->meeting);
+    if (!error && (*gw_config_text(comm->settings, "GW_REJOIN") || gw_is_late(control)))
         error = gw_rejoin_seek(control);
     if (!error && gw_own_member(control)->incarnation == 0)
         error = gw_meeting_locate(&control->meeting, &control->address);

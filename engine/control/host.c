@@ -33,7 +33,7 @@ struct host {
 static int count_never_seen(const struct host *host)
 {
     int count = 0;
-    for (int rank = 1; rank < host->meeting->comm->size; rank++)
+    for (int rank = 1; rank < host->meeting->first_late; rank++)
         count += !host->present[rank] && !host->gave_up[rank];
     return count;
 }
@@ -45,7 +45,7 @@ static void name_missing(const struct host *host, char text[GW_RECORD_PAYLOAD_MA
     size_t used = 0;
     int named = 0, never_seen = count_never_seen(host);
     int blamed = never_seen ? never_seen : host->missing;
-    for (int rank = 1; rank < host->meeting->comm->size && named < MISSING_NAMED_MAX; rank++)
+    for (int rank = 1; rank < host->meeting->first_late && named < MISSING_NAMED_MAX; rank++)
         if (!host->present[rank] && (!never_seen || !host->gave_up[rank]))
             used += (size_t)snprintf(names + used, sizeof names - used, "%srank %d",
                                      named++ ? ", " : "", rank);
@@ -80,6 +80,9 @@ static bool admit(struct host *host, struct gw_connection *connection,
     if (hello->value != size || hello->subject >= size) {
         snprintf(text, sizeof text, "rank %u has GW_SIZE=%u, but rank 0 has %u; give all the same",
                  hello->subject, hello->value, size);
+    } else if (hello->subject >= (uint32_t)host->meeting->first_late) {
+        snprintf(text, sizeof text, "rank 0 expects rank %u to come late; give all one GW_LATE_RANKS",
+                 hello->subject);
     } else if (host->present[hello->subject]) {
         snprintf(text, sizeof text,
                  "two processes claim to be rank %u; give each its own GW_RANK, and each job its "
@@ -241,7 +244,7 @@ static int open_door(const struct gw_meeting *meeting)
 
 int gw_meeting_host(struct gw_meeting *meeting)
 {
-    struct host host = {.meeting = meeting, .missing = meeting->comm->size - 1};
+    struct host host = {.meeting = meeting, .missing = meeting->first_late - 1};
     gw_list_init(&host.connections);
     host.listener = open_door(meeting);
     if (host.listener < 0)

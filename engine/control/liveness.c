@@ -26,7 +26,8 @@ int gw_overlay_neighbour(const struct gw_control *control, int direction, int nt
 void gw_heartbeat_suit(struct gw_control *control, const struct gw_card *card)
 {
     uint64_t interval = gw_max(card->peer_timeout_ms / 4, 10) * GW_MILLISECOND;
-    if (control->heartbeat_interval && interval >= control->heartbeat_interval)
+    bool is_absent = card->lanes == 0 && card->peer_timeout_ms == 0;
+    if (is_absent || (control->heartbeat_interval && interval >= control->heartbeat_interval))
         return;
     control->heartbeat_interval = interval;
     control->next_heartbeat = 0;

@@ -230,6 +230,12 @@ static int explain_no_way_in(const struct search *search, bool was_occupied)
                        comm->rank);
     if (*search->wrong_version)
         return gw_fail(-EPROTO, "%s", search->wrong_version);
+    if (gw_is_late(search->control))
+        return gw_fail(-ETIMEDOUT,
+                       "rank %d comes late, and found no job to join within GW_CONNECT_TIMEOUT; "
+                       "check that it runs, with the same key, GW_JOB, GW_SIZE, GW_LATE_RANKS and "
+                       "GW_RENDEZVOUS%s",
+                       comm->rank, gw_door_port(comm) ? "" : ", and give all a GW_REJOIN_PORT");
     if (!gw_door_port(comm))
         return gw_fail(-ETIMEDOUT,
                        "rank %d found no survivor on this host within GW_CONNECT_TIMEOUT; to look "
@@ -262,6 +268,7 @@ int gw_rejoin_seek(struct gw_control *control)
 {
     const gw_comm *comm = control->comm;
     const char *hosts = gw_config_text(comm->settings, "GW_REJOIN");
+    hosts = *hosts ? hosts : "auto";
     if (gw_hostlist_nth(hosts, UINT64_MAX, (char[GW_HOST_MAX]){0}) < 0)
         return gw_fail(-EINVAL,
                        "GW_REJOIN is \"%.100s\"; set it to auto, or to hosts such as a,node[1-4]",
@@ -275,7 +282,7 @@ int gw_rejoin_seek(struct gw_control *control)
             return result ? result : adopt_briefing(&search);
         was_occupied |= search.occupied;
         bool no_job = !search.silence || gw_now() > start + comm->peer_timeout;
-        if (is_auto && no_job && !was_occupied && !gw_is_interrupted()) {
+        if (is_auto && no_job && !was_occupied && !gw_is_late(control) && !gw_is_interrupted()) {
             /* A briefing may have broken off. */
             control->meeting.place.address = (union gw_address){0};
             memset(control->meeting.cards, 0, (size_t)comm->size * sizeof(struct gw_card));

@@ -41,6 +41,20 @@ static int gather_cards(struct gw_meeting *meeting)
     return error;
 }
 
+int gw_meeting_count(struct gw_meeting *meeting)
+{
+    const gw_comm *comm = meeting->comm;
+    int late = (int)gw_config_number(comm->settings, "GW_LATE_RANKS");
+    meeting->first_late = comm->size - late;
+    if (late >= comm->size)
+        return gw_fail(-EINVAL, "GW_LATE_RANKS is %d, but rank 0 cannot be late; give at most %d",
+                       late, comm->size - 1);
+    if (late > 0 && comm->settings->allgather)
+        return gw_fail(-EINVAL, "an all-gather needs every rank; unset GW_LATE_RANKS, or meet at a "
+                                "GW_RENDEZVOUS");
+    return 0;
+}
+
 int gw_meeting_hold(struct gw_meeting *meeting)
 {
     const gw_comm *comm = meeting->comm;
@@ -49,7 +63,9 @@ int gw_meeting_hold(struct gw_meeting *meeting)
                 : comm->rank == 0         ? gw_meeting_host(meeting)
                                           : gw_meeting_visit(meeting);
     for (int rank = 0; !error && rank < comm->size; rank++)
-        if (meeting->cards[rank].lanes != comm->lane_count)
+        if ((meeting->cards[rank].lanes == 0) != (rank >= meeting->first_late))
+            error = gw_fail(-EINVAL, "rank %d and rank 0 differ on whether rank %d comes late; give all one GW_LATE_RANKS", comm->rank, rank);
+        else if (rank < meeting->first_late && meeting->cards[rank].lanes != comm->lane_count)
             error =
                 gw_fail(-EINVAL, "rank %d has %u lanes and rank %d has %u; give all one GW_LANES",
                         comm->rank, comm->lane_count, rank, meeting->cards[rank].lanes);

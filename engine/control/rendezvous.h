@@ -25,6 +25,7 @@ struct gw_place {
 struct gw_meeting {
     const gw_comm *comm;
     uint64_t deadline;
+    int first_late; /* the ranks from this one on do not come, and their cards stay zero */
     struct gw_key key;
     struct gw_place place; /* unless the host program's all-gather is used */
     struct gw_card *cards; /* by rank; this rank's own is filled in first */
@@ -39,6 +40,8 @@ int gw_meeting_locate(struct gw_meeting *meeting, union gw_address *own);
 int gw_meeting_locate_by(struct gw_meeting *meeting, int survivor, union gw_address *own);
 /* The host of GW_RENDEZVOUS. False if it has none. */
 bool gw_meeting_host_name(const gw_config *settings, char host[GW_HOST_MAX]);
+/* Fill in `first_late`. */
+int gw_meeting_count(struct gw_meeting *meeting);
 /* Fill in the other cards. */
 int gw_meeting_hold(struct gw_meeting *meeting);
 /* Where this rank dials another afterwards. */

@@ -105,6 +105,11 @@ static inline struct gw_member *gw_own_member(const struct gw_control *control)
     return &control->members[control->comm->rank];
 }
 
+static inline bool gw_is_late(const struct gw_control *control)
+{
+    return control->comm->rank >= control->meeting.first_late;
+}
+
 static inline bool gw_is_members(const struct gw_control *control,
                                  const struct gw_connection *connection)
 {
@@ -203,7 +208,8 @@ void gw_door_answer(struct gw_control *control, struct gw_connection *connection
 
 /*
  * Fill in this rank's incarnation and address, the other cards, the digest and the briefing. With
- * GW_REJOIN=auto and no job to be found, it returns 0 and leaves the incarnation 0.
+ * GW_REJOIN=auto and no job to be found, it returns 0 and leaves the incarnation 0. A late rank
+ * keeps looking.
  */
 int gw_rejoin_seek(struct gw_control *control);
 /* Once the lanes run: take in the briefing, and the news of this rank's own return. */

@@ -163,3 +163,15 @@ void gw_stuck_trace(gw_comm *comm, int peer, uint32_t channel, struct gw_chain *
     free(walk.ranks);
     gw_timeline_save(world);
 }
+
+bool gw_stuck_trace_after(gw_comm *comm, int peer, uint64_t span, struct gw_chain *chain)
+{
+    if (span == comm->op_timeout) {
+        gw_stuck_trace(comm, peer, comm->context, chain);
+        return true;
+    }
+    char text[24];
+    *chain = (struct gw_chain){0};
+    append(chain, gw_peer_text(peer, text));
+    return false;
+}

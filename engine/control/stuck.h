@@ -22,6 +22,11 @@ struct gw_chain {
  * GW_ANY_PEER or GW_NOBODY.
  */
 void gw_stuck_trace(gw_comm *comm, int peer, uint32_t channel, struct gw_chain *chain);
+/*
+ * The same for a call that has waited `span`, if that is GW_OP_TIMEOUT, and returns whether it is.
+ * Another timeout is often just a way to poll, so then the chain is only `peer`.
+ */
+bool gw_stuck_trace_after(gw_comm *comm, int peer, uint64_t span, struct gw_chain *chain);
 
 /*
  * The wait that best explains why a rank does not go on, or NULL. One on `channel` is preferred. A

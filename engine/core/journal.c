@@ -66,15 +66,17 @@ void gw_deed_describe(const struct gw_deed *deed, char text[GW_DEED_TEXT_MAX])
         snprintf(text, GW_DEED_TEXT_MAX, "the mark \"%s\"", deed->mark);
         return;
     }
-    if (deed->kind == GW_DEED_EVENT) {
+    if (deed->kind == GW_DEED_EVENT || (deed->kind == GW_DEED_ROWS && deed->amount == 0)) {
         snprintf(text, GW_DEED_TEXT_MAX, "%s", deed->name);
         return;
     }
-    static const char *const counted[] = {"tag", "call", "round"};
+    static const char *const counted[] = {"tag", "call", "round", "table"};
     char number[32] = "any tag", amount[40] = "", group[24] = "";
     if (deed->kind != GW_DEED_MESSAGE || deed->number != GW_ANY_TAG)
         snprintf(number, sizeof number, "%s %" PRIu64, counted[deed->kind], deed->number);
-    if (deed->amount > 0)
+    if (deed->kind == GW_DEED_ROWS)
+        snprintf(amount, sizeof amount, ", %" PRIu64 " rows", deed->amount);
+    else if (deed->amount > 0)
         snprintf(amount, sizeof amount, ", %" PRIu64 " %s%s", deed->amount,
                  deed->kind == GW_DEED_MESSAGE ? "bytes" : "x ",
                  deed->kind == GW_DEED_MESSAGE ? "" : gw_type_name(deed->type));

@@ -22,6 +22,7 @@ enum gw_deed_kind {
     GW_DEED_MESSAGE,    /* number: the tag; amount: bytes */
     GW_DEED_COLLECTIVE, /* number: the call; amount: elements */
     GW_DEED_ROUND,      /* number: the round; amount: elements */
+    GW_DEED_ROWS,       /* number: the table; amount: rows, or 0 if only its name counts */
     GW_DEED_EVENT,      /* only its name and peer count */
 };
 

@@ -30,6 +30,8 @@ const struct gw_setting gw_settings[] = {
     {"GW_REJOIN_PORT", "",
      "The TCP port on which survivors wait for restarted ranks; without it, one from the job's id",
      INTEGER(0, 65535)},
+    {"GW_LATE_RANKS", "0", "How many of the last ranks the job starts without; they may join later",
+     INTEGER(0, 65535)},
     {"GW_PEER_TIMEOUT", "10", "Seconds of silence until a peer is dead", SECONDS(0.1, 1e7)},
     {"GW_CONNECT_TIMEOUT", "120", "Seconds for the ranks to meet", SECONDS(0.01, 1e7)},
     {"GW_OP_TIMEOUT", "1800", "Seconds that a blocking call waits for live peers",

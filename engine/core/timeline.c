@@ -149,13 +149,16 @@ static unsigned find_row(struct sheet *sheet, uint64_t began, uint64_t ended)
 
 static void put_arguments(struct sheet *sheet, const struct gw_deed *deed, bool over)
 {
-    static const char *const counted[] = {"tag", "call", "round"};
+    static const char *const counted[] = {"tag", "call", "round", "table"};
     FILE *file = sheet->file;
     fprintf(file, ",\"args\":{\"finished\":%s", over ? "true" : "false");
-    if (deed->kind != GW_DEED_MESSAGE || deed->number != GW_ANY_TAG)
+    if (deed->kind == GW_DEED_ROWS ? deed->amount > 0
+ : deed->kind != GW_DEED_MESSAGE || deed->number != GW_ANY_TAG)
         fprintf(file, ",\"%s\":%" PRIu64, counted[deed->kind], deed->number);
     if (deed->kind == GW_DEED_MESSAGE)
         fprintf(file, ",\"bytes\":%" PRIu64, deed->amount);
+    else if (deed->kind == GW_DEED_ROWS)
+        fprintf(file, ",\"rows\":%" PRIu64, deed->amount);
     else if (deed->amount > 0)
         fprintf(file, ",\"count\":%" PRIu64 ",\"type\":\"%s\"", deed->amount,
                 gw_type_name(deed->type));

@@ -89,7 +89,7 @@ static int open_mailbox(struct gw_lane *lane)
     if (!mailbox)
         return -ENOMEM;
     struct gw_list *lists[] = {&mailbox->circles, &mailbox->borrowed, &mailbox->granting,
-                               &mailbox->verifying, &mailbox->busy};
+                               &mailbox->verifying, &mailbox->busy, &mailbox->vigils};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
     mailbox->lane = lane;

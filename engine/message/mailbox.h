@@ -59,6 +59,7 @@ struct gw_request {
     bool leaves_no_gap; /* its payload waits for earlier ones with its tag, which could be lost */
     struct gw_subscriber *subscriber;
     /* For the journal. */
+    bool boxed; /* an inbox or an outbox started it */
     bool detached;                /* from gw_isend or gw_irecv */
     atomic_bool watched, overdue; /* a thread is in gw_wait; a wait for it has timed out */
     uint64_t began;
@@ -152,6 +153,7 @@ struct gw_mailbox {
     struct gw_list granting;  /* receives whose grant is yet to be sent */
     struct gw_list verifying; /* receives whose last frame is still held */
     struct gw_list busy;      /* correspondents with sends to advance */
+    struct gw_list vigils;
     uint64_t receives_started, arrivals;
 };
 

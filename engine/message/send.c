@@ -87,7 +87,7 @@ static bool start_queued(struct gw_correspondent *to)
         if (can_go_whole(request)) {
             send_whole(request, GW_FRAME_MESSAGE);
         } else if (to->announced_count < GW_ANNOUNCED_MAX) {
-            if (request->bytes <= GW_EAGER_MAX)
+            if (request->bytes <= GW_EAGER_MAX && !would_leave_gap(request))
                 gw_stall_set(to->peer, &to->stalled, true);
             request->id = ++to->last_id;
             send_head(request, GW_FRAME_ANNOUNCE, 0);

@@ -114,7 +114,7 @@ void gw_request_prepare(struct gw_request *request, gw_comm *comm, const struct 
     request->status = (gw_status){order->peer, order->tag, 0, {0}};
     if (order->kind == GW_SEND)
         request->status.bytes = order->bytes;
-    request->detached = false;
+    request->detached = request->boxed = false;
     request->began = 0;
     atomic_init(&request->watched, false);
     atomic_init(&request->overdue, false);

@@ -139,6 +139,16 @@ int gw_arrays_pack(const gw_parcel *parcel, enum gw_manifest_kind kind, void *me
     return result;
 }
 
+size_t gw_arrays_raw_bytes(const void *message, size_t bytes, size_t array_count)
+{
+    for (size_t i = 0, count; i < array_count; i++) {
+        struct gw_manifest_item item = gw_manifest_item_at(message, i);
+        if (item.coded && gw_manifest_count(&item, &count))
+            bytes = bytes - item.bytes + count * gw_manifest_element_bytes(item.type);
+    }
+    return bytes;
+}
+
 /* ---- Reading ---- */
 
 static int check_delivery(const gw_delivery *delivery, const gw_array *array)

@@ -13,4 +13,7 @@ int gw_arrays_measure(const gw_parcel *parcel, size_t *bound);
 int gw_arrays_pack(const gw_parcel *parcel, enum gw_manifest_kind kind, void *message,
                    size_t *bytes);
 
+/* What a whole message would take if none of its arrays were coded. */
+size_t gw_arrays_raw_bytes(const void *message, size_t bytes, size_t array_count);
+
 #endif

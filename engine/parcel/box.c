@@ -147,7 +147,23 @@ int gw_box_check(const struct gw_box *box, double timeout, struct gw_timeout *li
     if (isnan(timeout))
         return gw_fail(-EINVAL, "the timeout is not a number; pass seconds, or GW_DEFAULT_TIMEOUT");
     *limit = (struct gw_timeout){.span = timeout < 0 ? comm->op_timeout : gw_nanoseconds(timeout)};
+    limit->interruptible = limit->span > 0;
     return gw_comm_check(comm);
+}
+
+struct gw_vigil gw_box_vigil(const struct gw_box *box, const char *call, int peer)
+{
+    gw_comm *comm = box->subscriber.comm;
+    return (struct gw_vigil){.comm = comm,
+                             .deed = {.name = call,
+                                      .number = box->tag,
+                                      .peer = peer < 0 ? GW_ANY_PEER : gw_world_rank(comm, peer),
+                                      .kind = GW_DEED_MESSAGE}};
+}
+
+int gw_box_interrupted(const struct gw_box *box, const char *call)
+{
+    return gw_fail(-EINTR, "%s with tag %u was interrupted", call, box->tag);
 }
 
 const char *gw_box_timeout_hint(const struct gw_box *box, const struct gw_timeout *limit)

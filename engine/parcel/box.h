@@ -2,9 +2,9 @@
 #ifndef GW_ENGINE_PARCEL_BOX_H
 #define GW_ENGINE_PARCEL_BOX_H
 
-#include "engine/core/progress.h"
 #include "engine/graph/table.h"
 #include "engine/message/mailbox.h"
+#include "engine/message/vigil.h"
 
 struct gw_box {
     struct gw_subscriber subscriber; /* it has the communicator */
@@ -27,6 +27,9 @@ bool gw_box_is_attached(const struct gw_box *box);
 int gw_box_check(const struct gw_box *box, double timeout, struct gw_timeout *limit);
 /* Fails for a rank that does not exist, or is repeated. */
 int gw_box_check_ranks(struct gw_box *box, const int *ranks, size_t count);
+/* For a call that may wait for `peer`, a rank of the box's communicator or GW_ANY_PEER. */
+struct gw_vigil gw_box_vigil(const struct gw_box *box, const char *call, int peer);
+int gw_box_interrupted(const struct gw_box *box, const char *call);
 /* Ends a remedy for a wait that has run out. */
 const char *gw_box_timeout_hint(const struct gw_box *box, const struct gw_timeout *limit);
 

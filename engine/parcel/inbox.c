@@ -5,8 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engine/parcel/arrays.h"
 #include "engine/parcel/box.h"
-#include "proto/manifest.h"
+
+#define CALL "gw_inbox_next"
+
+enum {
+    SENDERS_NAMED_MAX = 8
+};
 
 struct sender {
     int rank;
@@ -55,6 +61,7 @@ static void fetch(struct gw_lane *lane, gw_inbox *inbox, struct sender *sender)
     gw_request_prepare(sender->request, comm,
                        &(struct gw_order){GW_BORROW, sender->rank, inbox->box.tag, NULL, 0});
     sender->request->subscriber = &inbox->box.subscriber;
+    sender->request->boxed = true;
     gw_receive_start(lane, &sender->request->task);
 }
 
@@ -168,6 +175,8 @@ static int unpack(gw_inbox *inbox, struct sender *sender, gw_delivery *delivery)
         gw_release(comm, delivery->message);
         return GO_ON;
     }
+    gw_meter_saved(comm, sender->rank, GW_RECEIVED, delivery->bytes,
+                   gw_arrays_raw_bytes(delivery->message, delivery->bytes, manifest.item_count));
     delivery->type = manifest.type;
     delivery->round = manifest.round;
     delivery->array_count = manifest.item_count;
@@ -189,12 +198,13 @@ static int deliver(const struct search *search)
     return search->delivery->message ? unpack(inbox, sender, search->delivery) : 0;
 }
 
-/* The first whose parcels may still come, or NULL. */
-static const struct sender *awaited_sender(const gw_inbox *inbox)
+/* The next after `previous`, or the first, whose parcels may still come; or NULL. */
+static const struct sender *awaited_after(const gw_inbox *inbox, const struct sender *previous)
 {
-    for (size_t i = 0; i < inbox->sender_count; i++)
-        if (!inbox->senders[i].gone && !inbox->senders[i].has_ended)
-            return &inbox->senders[i];
+    const struct sender *at = previous ? previous + 1 : inbox->senders;
+    for (; at < inbox->senders + inbox->sender_count; at++)
+        if (!at->gone && !at->has_ended)
+            return at;
     return NULL;
 }
 
@@ -240,7 +250,7 @@ static int conclude(const struct search *search)
         return gw_fail(-ENOMSG,
                        "rank %d has ended epoch %llu; take from GW_ANY_PEER until all senders have",
                        gw_world_rank(comm_of(inbox), only->rank), (unsigned long long)only->epoch);
-    if (only ? !only->gone : awaited_sender(inbox) != NULL)
+    if (only ? !only->gone : awaited_after(inbox, NULL) != NULL)
         return GO_ON;
     if (!only && end_epoch(inbox, search->delivery))
         return 0;
@@ -248,37 +258,60 @@ static int conclude(const struct search *search)
     return may_return ? GO_ON : nobody_sends(inbox, only);
 }
 
-static int timed_out(const gw_inbox *inbox, const struct sender *only,
-                     const struct gw_timeout *limit)
+static int fail_after_waiting(const gw_inbox *inbox, const struct gw_timeout *limit,
+                              const char *from, const char *remedy)
 {
-    const struct sender *awaited = only ? only : awaited_sender(inbox);
-    awaited = awaited ? awaited : &inbox->senders[0];
-    return gw_fail(-ETIMEDOUT, "no parcel with tag %u came within %g s from rank %d%s; check %s%s",
-                   inbox->box.tag, gw_seconds(limit->span),
-                   gw_world_rank(comm_of(inbox), awaited->rank), only ? "" : " or any other sender",
-                   awaited->gone ? "that it is restarted" : "that it sends",
+    return gw_fail(-ETIMEDOUT, "no parcel with tag %u came within %g s from %s; check that %s%s",
+                   inbox->box.tag, gw_seconds(limit->span), from, remedy,
                    gw_box_timeout_hint(&inbox->box, limit));
+}
+
+/* Of several senders, which the program really waits for is not known. So no chain is followed. */
+static int all_are_silent(const gw_inbox *inbox, const struct gw_timeout *limit)
+{
+    char names[24 * (SENDERS_NAMED_MAX + 1)] = "";
+    size_t used = 0, count = 0;
+    for (const struct sender *at = NULL; (at = awaited_after(inbox, at)); count++)
+        if (count < SENDERS_NAMED_MAX)
+            used += (size_t)snprintf(names + used, sizeof names - used, "%srank %d",
+                                     count ? ", " : "", gw_world_rank(comm_of(inbox), at->rank));
+    if (count > SENDERS_NAMED_MAX)
+        snprintf(names + used, sizeof names - used, " or %zu more", count - SENDERS_NAMED_MAX);
+    return count ? fail_after_waiting(inbox, limit, names, "they send")
+                 : fail_after_waiting(inbox, limit, "any rank, as all have gone", "one is restarted");
+}
+
+/* Returns once there may be an event. */
+static int await_news(gw_inbox *inbox, const struct sender *only, struct gw_timeout *limit)
+{
+    const struct sender *sole = only ? only : awaited_after(inbox, NULL);
+    if (!only && sole && awaited_after(inbox, sole))
+        sole = NULL;
+    struct gw_vigil vigil = gw_box_vigil(&inbox->box, CALL, sole ? sole->rank : GW_ANY_PEER);
+    int error = gw_vigil_keep(&vigil, &inbox->box.subscriber.news, limit);
+    if (error != -ETIMEDOUT)
+        return error ? gw_box_interrupted(&inbox->box, CALL) : 0;
+    return sole ? fail_after_waiting(inbox, limit, vigil.chain.text,
+                                     sole->gone ? "it is restarted" : "it sends")
+                : all_are_silent(inbox, limit);
 }
 
 static int wait_for_event(gw_inbox *inbox, struct sender *only, struct gw_timeout *limit,
                           gw_delivery *delivery)
 {
     struct gw_lane *lane = comm_of(inbox)->lanes[0];
-    for (bool in_time = true;;) {
+    for (;;) {
         *delivery = nothing;
+        /* Or else a loop whose parcels are always ready would never notice. */
+        if (limit->interruptible && gw_is_interrupted())
+            return gw_box_interrupted(&inbox->box, CALL);
         struct search search = {.inbox = inbox, .only = only, .delivery = delivery};
         gw_progress_call(lane, search_on_lane, &search);
         int result = search.found ? deliver(&search) : conclude(&search);
         if (result != GO_ON)
             return result;
-        if (search.found)
-            continue;
-        if (!in_time)
-            return timed_out(inbox, only, limit);
-        if (limit->span == 0)
-            gw_progress_nudge(lane);
-        in_time =
-            limit->span > 0 && gw_progress_wait(lane, NULL, &inbox->box.subscriber.news, limit);
+        if (!search.found && (result = await_news(inbox, only, limit)))
+            return result;
     }
 }
 

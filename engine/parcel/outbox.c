@@ -4,6 +4,8 @@
 #include "engine/parcel/arrays.h"
 #include "engine/parcel/box.h"
 
+#define INTERRUPTED_FLUSH (250 * GW_MILLISECOND)
+
 enum {
     CRATE_BYTES_MIN = 4096
 };
@@ -149,17 +151,27 @@ static void reap(gw_outbox *outbox, struct queue *queue)
     }
 }
 
+/* A public call, and how long it may wait. */
+struct call {
+    const char *name;
+    struct gw_timeout limit;
+};
+
 static int wait_until_at_most(gw_outbox *outbox, struct queue *queue, unsigned count,
-                              struct gw_timeout *limit)
+                              struct call *call)
 {
     for (reap(outbox, queue); queue->count > count; reap(outbox, queue)) {
         gw_request *oldest = shipment_at(outbox, queue, 0)->request;
-        if (!gw_progress_wait(oldest->lane, NULL, &oldest->done, limit))
-            return gw_fail(-ETIMEDOUT,
-                           "after %g s, rank %d has yet to take %u parcels with tag %u; check that "
-                           "it reads its inbox%s",
-                           gw_seconds(limit->span), oldest->world_rank, queue->count,
-                           outbox->box.tag, gw_box_timeout_hint(&outbox->box, limit));
+        struct gw_vigil vigil = gw_box_vigil(&outbox->box, call->name, oldest->rank);
+        int error = gw_vigil_keep(&vigil, &oldest->done, &call->limit);
+        if (error == -EINTR)
+            return gw_box_interrupted(&outbox->box, call->name);
+        if (error)
+            return gw_fail(error,
+                           "after %g s, %u parcels with tag %u still wait for %s; check that it "
+                           "reads its inbox%s",
+                           gw_seconds(call->limit.span), queue->count, outbox->box.tag,
+                           vigil.chain.text, gw_box_timeout_hint(&outbox->box, &call->limit));
     }
     return 0;
 }
@@ -171,6 +183,7 @@ struct dispatch {
     const int *peers;
     size_t peer_count;
     struct crate *crate;
+    size_t raw_bytes;
     struct loss refused;
 };
 
@@ -208,13 +221,14 @@ static void start_on_lane(struct gw_lane *lane, void *argument)
         gw_request_prepare(
             request, comm_of(outbox),
             &(struct gw_order){GW_SEND, peer, outbox->box.tag, crate->memory, crate->bytes});
-        request->leaves_no_gap = true;
+        request->leaves_no_gap = request->boxed = true;
         gw_send_start(lane, &request->task);
         if (gw_request_is_done(request) && request->error) {
             note_loss(&dispatch->refused, request);
             gw_request_give(request);
             continue;
         }
+        gw_meter_saved(comm_of(outbox), peer, GW_SENT, crate->bytes, dispatch->raw_bytes);
         crate->users++;
         if (outbox->queues[peer].count++ == 0)
             gw_list_append(&outbox->busy, &outbox->queues[peer].in_busy);
@@ -223,43 +237,47 @@ static void start_on_lane(struct gw_lane *lane, void *argument)
 
 static int dispatch_to(gw_outbox *outbox, const int *peers, size_t peer_count,
                        const gw_parcel *parcel, enum gw_manifest_kind kind,
-                       struct gw_timeout *limit)
+                       struct call *call)
 {
     size_t bound = 0;
     int error = gw_arrays_measure(parcel, &bound);
+    /* Or else a loop whose window always has room would never notice. */
+    if (!error && call->limit.interruptible && gw_is_interrupted())
+        return gw_box_interrupted(&outbox->box, call->name);
     for (size_t i = 0; !error && i < peer_count; i++)
         error = wait_until_at_most(outbox, &outbox->queues[peers[i]],
-                                   outbox->box.options.window - 1, limit);
+                                   outbox->box.options.window - 1, call);
     if (error || peer_count == 0)
         return error;
     GW_LIST_EACH (at, &outbox->busy)
         reap(outbox, queue_at(at));
 
-    struct dispatch dispatch = {outbox, peers, peer_count, take_crate(outbox, bound), {0}};
+    struct dispatch dispatch = {outbox, peers, peer_count, take_crate(outbox, bound), 0, {0}};
     if (!dispatch.crate)
         return -ENOMEM;
     error = take_requests(&dispatch);
     if (!error) {
         error = gw_arrays_pack(parcel, kind, dispatch.crate->memory, &dispatch.crate->bytes);
+        dispatch.raw_bytes = gw_arrays_raw_bytes(dispatch.crate->memory, dispatch.crate->bytes, parcel->array_count);
         gw_progress_call(comm_of(outbox)->lanes[0], start_on_lane, &dispatch);
     }
     shelve_if_unused(outbox, dispatch.crate);
     return !error && dispatch.refused.error ? explain(outbox, &dispatch.refused) : error;
 }
 
-static int check(const gw_outbox *outbox, double timeout, struct gw_timeout *limit)
+static int check(const gw_outbox *outbox, double timeout, struct call *call)
 {
-    return gw_box_check(outbox ? &outbox->box : NULL, timeout, limit);
+    return gw_box_check(outbox ? &outbox->box : NULL, timeout, &call->limit);
 }
 
 int gw_outbox_send_list(gw_outbox *outbox, const int *peers, size_t peer_count,
                         const gw_parcel *parcel, double timeout)
 {
-    struct gw_timeout limit;
-    int error = check(outbox, timeout, &limit);
+    struct call call = {.name = "gw_outbox_send"};
+    int error = check(outbox, timeout, &call);
     if (error || (error = gw_box_check_ranks(&outbox->box, peers, peer_count)))
         return error;
-    return dispatch_to(outbox, peers, peer_count, parcel, GW_MANIFEST_PARCEL, &limit);
+    return dispatch_to(outbox, peers, peer_count, parcel, GW_MANIFEST_PARCEL, &call);
 }
 
 int gw_outbox_send(gw_outbox *outbox, int peer, const gw_parcel *parcel, double timeout)
@@ -272,25 +290,31 @@ int gw_outbox_send(gw_outbox *outbox, int peer, const gw_parcel *parcel, double 
 
 int gw_outbox_end_epoch(gw_outbox *outbox, uint64_t epoch, double timeout)
 {
-    struct gw_timeout limit;
-    int error = check(outbox, timeout, &limit);
+    struct call call = {.name = "gw_outbox_end_epoch"};
+    int error = check(outbox, timeout, &call);
     if (error)
         return error;
     return dispatch_to(outbox, outbox->box.neighbours, outbox->box.neighbour_count,
-                       &(gw_parcel){.round = epoch}, GW_MANIFEST_END_MARK, &limit);
+                       &(gw_parcel){.round = epoch}, GW_MANIFEST_END_MARK, &call);
 }
 
-int gw_outbox_flush(gw_outbox *outbox, double timeout)
+static int flush(gw_outbox *outbox, struct call *call)
 {
-    struct gw_timeout limit;
-    int error = check(outbox, timeout, &limit);
+    int error = 0;
     while (!error && !gw_list_empty(&outbox->busy))
-        error = wait_until_at_most(outbox, queue_at(outbox->busy.next), 0, &limit);
+        error = wait_until_at_most(outbox, queue_at(outbox->busy.next), 0, call);
     if (error || !outbox->unreported.error)
         return error;
     error = explain(outbox, &outbox->unreported);
     outbox->unreported.error = 0;
     return error;
+}
+
+int gw_outbox_flush(gw_outbox *outbox, double timeout)
+{
+    struct call call = {.name = "gw_outbox_flush"};
+    int error = check(outbox, timeout, &call);
+    return error ? error : flush(outbox, &call);
 }
 
 /* ---- Opening and closing ---- */
@@ -328,11 +352,23 @@ static void destroy(gw_outbox *outbox)
     free(outbox);
 }
 
+/* A program that closes because of an interrupt should not lose what healthy receivers would get. */
+static int flush_at_last(gw_outbox *outbox, double timeout)
+{
+    struct call call = {.name = "gw_outbox_close"};
+    int error = check(outbox, timeout, &call);
+    if (error || (error = flush(outbox, &call)) != -EINTR)
+        return error;
+    call.limit = (struct gw_timeout){.span = INTERRUPTED_FLUSH};
+    error = flush(outbox, &call);
+    return error == -ETIMEDOUT ? gw_box_interrupted(&outbox->box, call.name) : error;
+}
+
 int gw_outbox_close(gw_outbox *outbox, double timeout)
 {
     if (!outbox)
         return 0;
-    int error = comm_of(outbox) ? gw_outbox_flush(outbox, timeout) : 0;
+    int error = comm_of(outbox) ? flush_at_last(outbox, timeout) : 0;
     destroy(outbox);
     return error;
 }

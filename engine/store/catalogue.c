@@ -66,7 +66,7 @@ static struct ballot ballot_for(const struct gw_table *table, const gw_table_opt
 
 static int check_options(const gw_table_options *options)
 {
-    if (!options || options->size < sizeof *options)
+    if (!options || options->size < sizeof *options || options->size > 4096)
         return gw_fail(-EINVAL, "a table's options must start from GW_TABLE_OPTIONS");
     for (size_t at = sizeof *options; at < options->size; at++)
         if (((const uint8_t *)options)[at] != 0)

@@ -24,6 +24,7 @@ static void complete_flushes(gw_store *store)
 static void complete(struct gw_store_request *request)
 {
     gw_store *store = request->store;
+    gw_client_record(request, request->error, request->error ? request->culprit : GW_NOBODY);
     gw_list_remove(&request->in_active);
     gw_complete(store->lane, &request->done);
     complete_flushes(store);
@@ -47,6 +48,11 @@ static void blame(struct gw_store_request *request, int world_rank, int error,
     request->fate = fate;
 }
 
+static struct gw_leg *leg_on(struct gw_store_request *request, const struct gw_route *route)
+{
+    return &request->legs[route - request->store->routes];
+}
+
 void gw_client_lose(struct gw_route *route, const struct gw_peer *peer)
 {
     const char *fate = route->left ? NULL : peer->fate;
@@ -55,6 +61,7 @@ void gw_client_lose(struct gw_route *route, const struct gw_peer *peer)
         struct gw_store_request *request =
             route->flights[route->answered % GW_STORE_WINDOW].request;
         if (request) {
+            leg_on(request, route)->flights--;
             blame(request, peer->rank, -ECONNRESET, GW_NOT_REFUSED, fate);
             count_off(request);
         }
@@ -65,24 +72,18 @@ void gw_client_lose(struct gw_route *route, const struct gw_peer *peer)
     }
 }
 
-void gw_client_abandon(struct gw_store_request *request)
+void gw_client_abandon(struct gw_store_request *request, int error)
 {
     gw_store *store = request->store;
+    request->culprit = gw_client_awaited(request);
     for (int server = 0; request->order.table && server < store->server_count; server++) {
         struct gw_route *route = &store->routes[server];
-        bool awaited = !gw_list_empty(&request->legs[server].in_route);
         gw_list_remove(&request->legs[server].in_route);
-        for (uint32_t number = route->answered; number != route->sent; number++) {
-            struct gw_flight *flight = &route->flights[number % GW_STORE_WINDOW];
-            if (flight->request == request) {
-                flight->request = NULL;
-                awaited = true;
-            }
-        }
-        if (awaited)
-            request->culprit = gw_world_rank(store->comm, route->rank);
+        for (uint32_t number = route->answered; number != route->sent; number++)
+            if (route->flights[number % GW_STORE_WINDOW].request == request)
+                route->flights[number % GW_STORE_WINDOW].request = NULL;
     }
-    request->error = -ECANCELED;
+    request->error = error;
     request->refusal = GW_NOT_REFUSED;
     complete(request);
 }
@@ -97,9 +98,9 @@ static void make_ready(gw_store *store, struct gw_route *route)
 
 void gw_client_start(struct gw_lane *lane, struct gw_task *task)
 {
-    (void)lane;
     struct gw_store_request *request = GW_CONTAINER(task, struct gw_store_request, task);
     gw_store *store = request->store;
+    request->began = gw_journal_now(&lane->journal);
     gw_list_append(&store->active, &request->in_active);
     if (!request->order.table) {
         complete_flushes(store);
@@ -206,6 +207,7 @@ static size_t send_piece(gw_store *store, struct gw_route *route, struct gw_peer
     size_t row_bytes = gw_piece_row_bytes(&piece), bytes = piece.count * row_bytes;
     flight.large = bytes + (order->pushes ? places_bytes : 0) > GW_COPY_MAX;
     route->large += flight.large;
+    leg_on(flight.request, route)->flights++;
     route->flights[route->sent++ % GW_STORE_WINDOW] = flight;
 
     if (!order->pushes) {
@@ -298,7 +300,9 @@ bool gw_client_deliver(gw_store *store, struct gw_route *route, struct gw_peer *
     route->large -= flight->large;
     if (!gw_list_empty(&route->legs))
         make_ready(store, route);
-    if (flight->request)
+    if (flight->request) {
+        leg_on(flight->request, route)->flights--;
         count_off(flight->request);
+    }
     return false;
 }

@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "engine/core/progress.h"
+#include "engine/message/mailbox.h"
+#include "engine/message/vigil.h"
 #include "engine/store/store.h"
 
 #define BOTH_ROLES (GW_STORE_SERVER | GW_STORE_CLIENT)
@@ -138,35 +139,56 @@ int gw_store_open(gw_comm *comm, unsigned roles, gw_store **opened)
 
 /* ---- Shutting down ---- */
 
-static int say_done(gw_store *store)
+static int say_done(gw_store *store, const char *call, uint64_t span)
 {
-    int error = gw_store_flush(store);
+    int error = store->has_said_done ? 0 : gw_store_flush(store, call, span);
     if (error)
         return error;
     store->has_said_done = true;
-    /* A server that is gone need not be told. */
-    for (int server = 0; server < store->server_count; server++)
-        if (server != store->own_server)
-            gw_send(store->comm, store->routes[server].rank, DONE_TAG, NULL, 0);
+    /* Nobody waits for these, so no interrupt keeps them back. Closing delivers and frees them. */
+    for (gw_request *send; store->servers_told < store->server_count; store->servers_told++) {
+        int rank = store->routes[store->servers_told].rank;
+        if (rank != store->comm->rank && (error = gw_isend(store->comm, rank, DONE_TAG, NULL, 0, &send)))
+            return error;
+    }
     return 0;
 }
 
 /* A job may run for days, so only time without any request counts. */
-static int await_client(gw_store *store, int rank, double seconds)
+static bool await_while_serving(gw_store *store, atomic_bool *done, struct gw_timeout *limit)
 {
-    int error;
-    uint64_t served;
-    do {
-        served = atomic_load_explicit(&store->served, memory_order_relaxed);
-        error = gw_probe(store->comm, rank, DONE_TAG, seconds, NULL);
-    } while (error == -ETIMEDOUT && seconds > 0 &&
-             served != atomic_load_explicit(&store->served, memory_order_relaxed));
-    if (error != -ETIMEDOUT)
+    for (const struct gw_timeout fresh = *limit;; *limit = fresh) {
+        uint64_t served = atomic_load_explicit(&store->served, memory_order_relaxed);
+        if (gw_progress_wait(store->lane, NULL, done, limit))
+            return true;
+        if (limit->interrupted || limit->span == 0 ||
+            served == atomic_load_explicit(&store->served, memory_order_relaxed))
+            return false;
+    }
+}
+
+static int await_client(gw_store *store, int rank, const char *call, uint64_t span)
+{
+    int error =
+        store->farewell ? 0 : gw_irecv(store->comm, rank, DONE_TAG, NULL, 0, &store->farewell);
+    if (error)
         return error;
-    return gw_fail(error,
-                   "the store has had no request for %g s, and rank %d has not finished with it; "
-                   "have every client call gw_store_close, or wait longer with gw_store_finish",
-                   seconds, gw_world_rank(store->comm, rank));
+    struct gw_timeout limit = {.span = span, .interruptible = span > 0};
+    struct gw_vigil vigil = {
+        .comm = store->comm,
+        .deed = {.name = call, .peer = gw_world_rank(store->comm, rank), .kind = GW_DEED_ROWS}};
+    gw_vigil_begin(&vigil);
+    error = gw_vigil_end(&vigil, &limit, await_while_serving(store, &store->farewell->done, &limit));
+    if (error == -EINTR)
+        return gw_fail(error, "%s was interrupted, and rank %d has not finished with the store",
+                       call, vigil.deed.peer);
+    if (error)
+        return gw_fail(error,
+                       "the store has had no request for %g s, and has not finished as it waits "
+                       "for %s; have every client call gw_store_close, or wait longer with "
+                       "gw_store_finish",
+                       gw_seconds(span), vigil.chain.text);
+    return gw_test(&store->farewell, NULL);
 }
 
 static void note_death(gw_store *store, int rank)
@@ -180,13 +202,13 @@ static void note_death(gw_store *store, int rank)
              known ? member.reason : "is gone");
 }
 
-static int await_clients(gw_store *store, double seconds)
+static int await_clients(gw_store *store, const char *call, uint64_t span)
 {
     for (; store->clients_seen_off < store->comm->size; store->clients_seen_off++) {
         int rank = store->clients_seen_off;
         if (rank == store->comm->rank || !(store->roles[rank] & GW_STORE_CLIENT))
             continue;
-        int error = await_client(store, rank, seconds);
+        int error = await_client(store, rank, call, span);
         if (error == -ECONNRESET)
             note_death(store, rank);
         else if (error)
@@ -195,18 +217,22 @@ static int await_clients(gw_store *store, double seconds)
     return 0;
 }
 
+static int finish(gw_store *store, const char *call, uint64_t span)
+{
+    int error = store->clients ? say_done(store, call, span) : 0;
+    if (error || (store->visitors && (error = await_clients(store, call, span))))
+        return error;
+    store->has_finished = true;
+    return store->first_death[0] ? gw_fail(-ECONNRESET, "%s", store->first_death) : 0;
+}
+
 int gw_store_finish(gw_store *store, double timeout)
 {
     uint64_t span = 0;
     int error = gw_store_check(store);
     if (error || (error = gw_store_span(store, timeout, &span)))
         return error;
-    if (store->clients && !store->has_said_done && (error = say_done(store)))
-        return error;
-    if (store->visitors && (error = await_clients(store, gw_seconds(span))))
-        return error;
-    store->has_finished = true;
-    return store->first_death[0] ? gw_fail(-ECONNRESET, "%s", store->first_death) : 0;
+    return finish(store, __func__, span);
 }
 
 int gw_store_close(gw_store *store)
@@ -216,5 +242,5 @@ int gw_store_close(gw_store *store)
     int error = gw_store_check(store);
     if (error)
         return error;
-    return destroy(store, store->has_finished ? 0 : gw_store_finish(store, GW_DEFAULT_TIMEOUT));
+    return destroy(store, store->has_finished ? 0 : finish(store, __func__, store->comm->op_timeout));
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/control/stuck.h"
 #include "engine/core/progress.h"
 #include "engine/store/store.h"
 
@@ -124,6 +125,8 @@ static int prepare(gw_store *store, const struct gw_store_order *order, const in
         return -ENOMEM;
     }
     request->order = *order;
+    request->row_count = count;
+    atomic_store_explicit(&request->watched, false, memory_order_relaxed);
     request->error = 0;
     request->refusal = GW_NOT_REFUSED;
     atomic_store_explicit(&request->done, false, memory_order_relaxed);
@@ -238,59 +241,108 @@ static bool has_finished(const struct gw_store_request *request)
     return atomic_load_explicit(&request->done, memory_order_acquire);
 }
 
-static bool wait_for(struct gw_store_request *request, struct gw_task *task, uint64_t span)
-{
-    return gw_progress_wait(request->store->lane, task, &request->done,
-                            &(struct gw_timeout){.span = span});
-}
+/* For a request that has not finished when the lane comes to it. */
+struct visit {
+    struct gw_store_request *request;
+    int error;
+    bool was_unfinished;
+    int awaited;
+};
 
-static void abandon_on_lane(struct gw_lane *lane, void *request)
+static void find_awaited_on_lane(struct gw_lane *lane, void *argument)
 {
     (void)lane;
-    if (!has_finished(request))
-        gw_client_abandon(request);
+    struct visit *visit = argument;
+    visit->was_unfinished = !has_finished(visit->request);
+    if (visit->was_unfinished)
+        visit->awaited = gw_client_awaited(visit->request);
 }
 
-/* The buffer is never lent to a driver, so this needs no word from a server. */
-static void abandon(struct gw_store_request *request)
+/* 0, -EINTR, or -ETIMEDOUT with a chain. */
+static int wait_for(struct gw_store_request *request, struct gw_task *task, uint64_t span,
+                    struct gw_chain *chain)
 {
-    gw_progress_call(request->store->lane, abandon_on_lane, request);
+    gw_store *store = request->store;
+    struct gw_timeout limit = {.span = span, .interruptible = span > 0};
+    atomic_store_explicit(&request->watched, true, memory_order_relaxed);
+    if (gw_progress_wait(store->lane, task, &request->done, &limit))
+        return 0;
+    if (limit.interrupted)
+        return -EINTR;
+    struct visit visit = {.request = request};
+    gw_progress_call(store->lane, find_awaited_on_lane, &visit);
+    if (!visit.was_unfinished)
+        return 0;
+    gw_stuck_trace_after(store->comm, visit.awaited, span, chain);
+    return -ETIMEDOUT;
 }
 
-static int timed_out(const struct gw_store_request *request, double seconds)
+static void abandon_on_lane(struct gw_lane *lane, void *argument)
 {
+    (void)lane;
+    struct visit *visit = argument;
+    visit->was_unfinished = !has_finished(visit->request);
+    if (visit->was_unfinished)
+        gw_client_abandon(visit->request, visit->error);
+}
+
+/* False if it had finished. The buffer is never lent, so this needs no word from a server. */
+static bool abandon(struct gw_store_request *request, int error)
+{
+    struct visit visit = {.request = request, .error = error};
+    gw_progress_call(request->store->lane, abandon_on_lane, &visit);
+    return visit.was_unfinished;
+}
+
+static int interrupted(const struct gw_store_order *order)
+{
+    return gw_fail(-EINTR, "%s was interrupted", order->call);
+}
+
+static int gave_up(const struct gw_store_request *request, int error, uint64_t span,
+                   const struct gw_chain *chain)
+{
+    if (error == -EINTR)
+        return interrupted(&request->order);
+    const char *hint = span == request->store->comm->op_timeout ? ", or raise GW_OP_TIMEOUT" : "";
     if (!request->order.table)
-        return gw_fail(-ETIMEDOUT,
-                       "this rank's earlier requests to the store did not finish within %g s; "
-                       "check its servers, or raise GW_OP_TIMEOUT",
-                       seconds);
-    return gw_fail(-ETIMEDOUT,
-                   "the %s table \"%s\" had no answer from rank %d within %g s; check that server "
-                   "and its callbacks, or raise GW_OP_TIMEOUT",
-                   kind_of(request), request->order.table->name, request->culprit, seconds);
+        return gw_fail(error,
+                       "in %s, this rank's earlier requests had no answer within %g s from %s; "
+                       "check that server and its callbacks%s",
+                       request->order.call, gw_seconds(span), chain->text, hint);
+    return gw_fail(error,
+                   "the %s table \"%s\" had no answer within %g s from %s; check that server and "
+                   "its callbacks%s",
+                   kind_of(request), request->order.table->name, gw_seconds(span), chain->text, hint);
+}
+
+static int complete_within(struct gw_store_request *request, uint64_t span)
+{
+    struct gw_chain chain;
+    int error = wait_for(request, &request->task, span, &chain);
+    if (!error || !abandon(request, error))
+        return collect(&request);
+    error = gave_up(request, error, span, &chain);
+    give_request(request);
+    return error;
 }
 
 int gw_store_perform(gw_store *store, const struct gw_store_order *order, const int64_t *ids,
                      size_t count)
 {
+    /* Or else a loop whose answers always come at once would never notice. */
+    if (gw_is_interrupted())
+        return interrupted(order);
     struct gw_store_request *request = NULL;
     int error = prepare(store, order, ids, count, &request);
-    if (error)
-        return error;
-    if (!wait_for(request, &request->task, store->comm->op_timeout)) {
-        abandon(request);
-        if (request->error == -ECANCELED && request->refusal == GW_NOT_REFUSED) {
-            error = timed_out(request, gw_seconds(store->comm->op_timeout));
-            give_request(request);
-            return error;
-        }
-    }
-    return collect(&request);
+    return error ? error : complete_within(request, store->comm->op_timeout);
 }
 
-int gw_store_flush(gw_store *store)
+int gw_store_flush(gw_store *store, const char *call, uint64_t span)
 {
-    return gw_store_perform(store, &(struct gw_store_order){0}, NULL, 0);
+    struct gw_store_request *request = NULL;
+    int error = prepare(store, &(struct gw_store_order){.call = call}, NULL, 0, &request);
+    return error ? error : complete_within(request, span);
 }
 
 int gw_store_span(const gw_store *store, double timeout, uint64_t *span)
@@ -303,10 +355,10 @@ int gw_store_span(const gw_store *store, double timeout, uint64_t *span)
 
 /* ---- The public calls ---- */
 
-static struct gw_store_order push_of(const void *values, gw_update update, double rate)
+static struct gw_store_order push_of(const char *call, const void *values, gw_update update, double rate)
 {
     return (struct gw_store_order){
-        .pushes = true, .update = update, .rate = rate, .buffer = (uint8_t *)values};
+        .call = call, .pushes = true, .update = update, .rate = rate, .buffer = (uint8_t *)values};
 }
 
 static int check_and_perform(gw_store *store, const gw_rows *rows, struct gw_store_order order)
@@ -330,24 +382,24 @@ static int start(gw_store *store, const gw_rows *rows, struct gw_store_order ord
 
 int gw_store_pull(gw_store *store, const gw_rows *rows, void *out)
 {
-    return check_and_perform(store, rows, (struct gw_store_order){.buffer = out});
+    return check_and_perform(store, rows, (struct gw_store_order){.call = __func__, .buffer = out});
 }
 
 int gw_store_push(gw_store *store, const gw_rows *rows, const void *values, gw_update update,
                   double rate)
 {
-    return check_and_perform(store, rows, push_of(values, update, rate));
+    return check_and_perform(store, rows, push_of(__func__, values, update, rate));
 }
 
 int gw_store_ipull(gw_store *store, const gw_rows *rows, void *out, gw_store_request **request)
 {
-    return start(store, rows, (struct gw_store_order){.buffer = out}, request);
+    return start(store, rows, (struct gw_store_order){.call = __func__, .buffer = out}, request);
 }
 
 int gw_store_ipush(gw_store *store, const gw_rows *rows, const void *values, gw_update update,
                    double rate, gw_store_request **request)
 {
-    return start(store, rows, push_of(values, update, rate), request);
+    return start(store, rows, push_of(__func__, values, update, rate), request);
 }
 
 static int check_request(gw_store_request *const *request)
@@ -369,16 +421,26 @@ int gw_store_test(gw_store_request **request)
     return collect(request);
 }
 
+/* The request goes on, so reports would not show that a wait for it has timed out. */
+static void record_timeout_on_lane(struct gw_lane *lane, void *request)
+{
+    (void)lane;
+    if (!has_finished(request))
+        gw_client_record(request, -ETIMEDOUT, gw_client_awaited(request));
+}
+
 int gw_store_wait(gw_store_request **request, double timeout)
 {
     uint64_t span = 0;
     int error = check_request(request);
     if (error || (error = gw_store_span((*request)->store, timeout, &span)))
         return error;
-    if (wait_for(*request, NULL, span))
-        return collect(request);
-    return gw_fail(-ETIMEDOUT, "the %s table \"%s\" did not finish within %g s; it goes on",
-                   kind_of(*request), (*request)->order.table->name, gw_seconds(span));
+    struct gw_chain chain;
+    error = wait_for(*request, NULL, span, &chain);
+    if (error == -ETIMEDOUT && span == (*request)->store->comm->op_timeout)
+        gw_progress_call((*request)->store->lane, record_timeout_on_lane, *request);
+    atomic_store_explicit(&(*request)->watched, false, memory_order_relaxed);
+    return error ? gave_up(*request, error, span, &chain) : collect(request);
 }
 
 int gw_store_cancel(gw_store_request **request)
@@ -387,14 +449,14 @@ int gw_store_cancel(gw_store_request **request)
     if (error)
         return error;
     if (!has_finished(*request))
-        abandon(*request);
+        abandon(*request, -ECANCELED);
     return collect(request);
 }
 
 int gw_store_barrier(gw_store *store)
 {
     int error = gw_store_check_client(store);
-    if (error || (error = gw_store_flush(store)))
+    if (error || (error = gw_store_flush(store, __func__, store->comm->op_timeout)))
         return error;
     return gw_barrier(store->clients);
 }

@@ -1,4 +1,5 @@
 /* Copying and updating rows that lie anywhere. docs/protocol.md fixes the arithmetic. */
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 #ifdef __SSE2__
@@ -201,7 +202,7 @@ static int call_back(const struct gw_piece *piece, const struct gw_grid *from, d
                                  row_at(&rows, i), row_at(from, i), table->width, rate);
     }
     in_callback = false;
-    return result < 0 ? result : 0;
+    return result < -GW_ERRNO_MAX ? -EIO : result < 0 ? result : 0;
 }
 
 int gw_piece_update(const struct gw_piece *piece, const struct gw_grid *from, gw_update update,

@@ -13,6 +13,7 @@ enum {
 
 struct transfer {
     struct gw_table_file file;
+    const char *call;
     gw_store *store;
     const struct gw_table *table;
     size_t chunk_rows, buffer_bytes;
@@ -56,7 +57,7 @@ enum direction {
 static int move_plane(struct transfer *transfer, enum gw_plane plane, enum direction direction)
 {
     const struct gw_table *table = transfer->table;
-    struct gw_store_order order = {.table = table,
+    struct gw_store_order order = {.call = transfer->call, .table = table,
                                    .plane = plane,
                                    .pushes = direction != TO_FILE,
                                    .update = GW_UPDATE_OVERWRITE,
@@ -79,7 +80,7 @@ static int move_plane(struct transfer *transfer, enum gw_plane plane, enum direc
 
 int gw_store_save(gw_store *store, const char *name, const char *path)
 {
-    struct transfer transfer = {0};
+    struct transfer transfer = {.call = __func__};
     gw_table_info info;
     int error = begin(&transfer, store, name);
     if (error || (error = gw_store_describe(store, name, &info)) ||
@@ -99,9 +100,12 @@ static int check_file(struct transfer *transfer)
 {
     struct gw_table_file *file = &transfer->file;
     int error = 0;
-    for (uint64_t done = 0; done < file->body_bytes && !error; done += transfer->buffer_bytes)
+    for (uint64_t done = 0; done < file->body_bytes && !error; done += transfer->buffer_bytes) {
+        if (gw_is_interrupted())
+            return gw_fail(-EINTR, "%s was interrupted", transfer->call);
         error = gw_table_file_read(file, transfer->buffer,
                                    gw_min(file->body_bytes - done, transfer->buffer_bytes));
+    }
     if (error || (error = gw_table_file_verify(file)))
         return error;
     const struct gw_table *table = transfer->table;
@@ -126,7 +130,7 @@ static int load_sums(struct transfer *transfer)
 
 int gw_store_load(gw_store *store, const char *name, const char *path)
 {
-    struct transfer transfer = {0};
+    struct transfer transfer = {.call = __func__};
     int error = begin(&transfer, store, name);
     if (error || (error = gw_table_file_open(&transfer.file, path)))
         return end(&transfer, error);

@@ -143,7 +143,7 @@ static void apply(const struct gw_errand *errand, const struct gw_piece *piece,
     int error = gw_piece_update(piece, &values, errand->header.operation, rate);
     if (error) {
         answer->operation = GW_REFUSED_BY_CALLBACK;
-        answer->argument = error >= -GW_ERRNO_MAX ? (uint32_t)-error : EIO;
+        answer->argument = (uint32_t)-error;
     }
 }
 

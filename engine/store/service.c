@@ -40,7 +40,7 @@ void gw_store_detach(struct gw_lane *lane, void *argument)
     (void)lane;
     gw_store *store = argument;
     while (!gw_list_empty(&store->active))
-        gw_client_abandon(GW_CONTAINER(store->active.next, struct gw_store_request, in_active));
+        gw_client_abandon(GW_CONTAINER(store->active.next, struct gw_store_request, in_active), -ECANCELED);
     GW_LIST_EACH (at, &store->busy)
         gw_server_dismiss(GW_CONTAINER(at, struct gw_visitor, in_busy));
     gw_list_remove(&store->in_lane);
@@ -126,6 +126,12 @@ static void peer_left(struct gw_peer *peer, uint32_t context, uint32_t collectiv
     gw_client_lose(store->route_to[rank], peer);
 }
 
+static void testify(struct gw_lane *lane, struct gw_witness *witness)
+{
+    GW_LIST_EACH (at, stores_of(lane))
+        gw_client_testify(store_at(at), witness);
+}
+
 /* An open store keeps its rank in the job, so none is left by now. */
 static void finish(struct gw_lane *lane)
 {
@@ -147,6 +153,7 @@ const struct gw_service gw_store_service = {
     .advance = advance,
     .peer_gone = peer_gone,
     .peer_left = peer_left,
+    .testify = testify,
     .finish = finish,
     .close = close_list,
 };

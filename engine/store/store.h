@@ -18,7 +18,6 @@ enum {
     GW_PIECE_ROWS = GW_COPY_MAX / sizeof(uint64_t),
     /* In the bytes that bound a turn, a frame counts as at least this. */
     GW_FRAME_EFFORT = 1024,
-    GW_ERRNO_MAX = 4095,
 };
 
 /* Why a server did not do a piece, in the `operation` of its answer. */
@@ -34,10 +33,12 @@ struct gw_leg {
     struct gw_store_request *request;
     size_t next, end; /* among the request's places: those that are yet to be sent */
     size_t column;    /* where the next piece of a wide row starts */
+    unsigned flights;
 };
 
 /* What the caller asked for. */
 struct gw_store_order {
+    const char *call; /* for errors and the journal */
     const struct gw_table *table;
     enum gw_plane plane;
     bool pushes;
@@ -56,9 +57,12 @@ struct gw_store_request {
     uint64_t *positions; /* in the buffer; NULL if they are in its order */
     uint64_t *scratch;
     size_t scratch_words;
+    size_t row_count;
+    atomic_bool watched; /* a thread waits for it */
 
     /* The lane's, until done. */
     struct gw_list in_active;
+    uint64_t began;
     size_t unfinished; /* legs that are not sent, and pieces that are not answered */
     int error;
     int culprit; /* the server that failed it, by its rank in the world */
@@ -114,7 +118,9 @@ struct gw_store {
     /* For the thread that creates tables, or finishes. */
     uint32_t creations;
     bool has_said_done, has_finished;
+    int servers_told;
     int clients_seen_off; /* all ranks below this are done, or dead */
+    gw_request *farewell; /* the receive from that client, or NULL */
     char first_death[GW_ERROR_TEXT_MAX];
 
     pthread_mutex_t lock;
@@ -152,7 +158,7 @@ int gw_store_check_client(const gw_store *store);
 int gw_store_perform(gw_store *store, const struct gw_store_order *order, const int64_t *ids,
                      size_t count);
 /* Wait for all requests that this rank has started. */
-int gw_store_flush(gw_store *store);
+int gw_store_flush(gw_store *store, const char *call, uint64_t span);
 int gw_store_span(const gw_store *store, double timeout, uint64_t *span);
 int gw_store_no_such_row(const struct gw_table *table, int64_t id);
 void gw_store_free_requests(gw_store *store);
@@ -169,11 +175,18 @@ void gw_cargo_send(struct gw_peer *to, const struct gw_header *header,
 
 /* client.c */
 void gw_client_start(struct gw_lane *lane, struct gw_task *task);
-void gw_client_abandon(struct gw_store_request *request);
+/* It fails with `error`, and blames the server that it waited for. */
+void gw_client_abandon(struct gw_store_request *request, int error);
 bool gw_client_advance(gw_store *store);
 bool gw_client_deliver(gw_store *store, struct gw_route *route, struct gw_peer *peer,
                        const struct gw_header *header, const struct gw_rx *frame);
 void gw_client_lose(struct gw_route *route, const struct gw_peer *peer);
+
+/* deeds.c, for a request that is active */
+/* A server that it waits for, by its rank in the world, or GW_NOBODY. */
+int gw_client_awaited(const struct gw_store_request *request);
+void gw_client_record(const struct gw_store_request *request, int error, int peer);
+void gw_client_testify(gw_store *store, struct gw_witness *witness);
 
 /* server.c */
 bool gw_server_deliver(gw_store *store, struct gw_visitor *visitor, struct gw_peer *peer,

@@ -7,6 +7,10 @@
 #include "engine/core/list.h"
 #include "engine/store/layout.h"
 
+enum {
+    GW_ERRNO_MAX = 4095
+};
+
 /* On the wire: never renumber. */
 enum gw_plane {
     GW_PLANE_VALUES,
@@ -82,7 +86,7 @@ void gw_grid_copy(const struct gw_grid *to, const struct gw_grid *from, size_t c
 void gw_grid_stream(uint8_t *to, const struct gw_grid *from, size_t count, size_t bytes);
 /* Where the piece lies in this server's shard. */
 struct gw_grid gw_piece_grid(const struct gw_piece *piece, enum gw_plane plane);
-/* 0, or what the callback returned. Rows of `from` are aligned to their elements. */
+/* 0, or the errno that the callback returned. Rows of `from` are aligned to their elements. */
 int gw_piece_update(const struct gw_piece *piece, const struct gw_grid *from, gw_update update,
                     double rate);
 /* Whether this thread is inside a table's callback. */

@@ -12,7 +12,7 @@ tau=(--algorithm adaptive-tau --model svm --samples 200 --batch 0 --budget 3 --s
     --round-cost 0.1)
 
 # start RANKS RESTARTS FAULTS OPTION...: FAULTS are those of faults.c, between commas, for the
-# ranks' first lives. A rank that waits goes on after `release RANK`.
+# ranks' first lives. A rank that waits goes on after `release RANK`, which also starts a late one.
 start() {
     rm -f "$scratch"/go-*
     : >"$scratch/run"
@@ -20,6 +20,9 @@ start() {
     # shellcheck disable=SC2016 # for each rank's own shell
     FOLDER=$scratch timeout 200 "$gradwire" run -n "$1" --keep-going --restarts "$2" -- bash -c '
         echo $$ >"$FOLDER/pid-$GW_RANK"
+        until ((GW_RANK < GW_SIZE - ${GW_LATE_RANKS:-0})) || [[ -e $FOLDER/go-$GW_RANK ]]; do
+            sleep 0.02
+        done
         IFS=,
         for fault in $0; do
             [[ ${GW_REJOIN:-} || $fault != "$GW_RANK "* ]] || export FAULT=$fault
@@ -73,7 +76,7 @@ the_server_waits_for_a_restart() {
 }
 
 # Rank 1 alone does the first round, and stalls in the second until rank 2 is there.
-an_executor_joins_late() {
+an_executor_gets_ready_late() {
     train clean -n 2 "${alike[@]}" --clients-per-round 4 --over-commit 2
     start 3 0 "1 step 9 wait,2 load 1 wait" "${alike[@]}" --clients-per-round 4 --over-commit 2 \
         --min-executors 1
@@ -84,6 +87,37 @@ an_executor_joins_late() {
     finish 0
     expect run '.[1].executors == 1 and .[2].executors == 2'
     ends_as_the_clean_run
+}
+
+# The same, but the process of rank 2 starts only then.
+an_executor_joins_late() {
+    train clean -n 2 "${alike[@]}" --clients-per-round 4 --over-commit 2
+    GW_LATE_RANKS=1 start 3 0 "1 step 9 wait" "${alike[@]}" --clients-per-round 4 --over-commit 2
+    await '"round":1,'
+    release 2
+    await '"result"'
+    release 1
+    finish 0
+    said "rank 2 has joined"
+    ! grep -F died "$scratch/err" || fail "a late rank is not a dead one"
+    expect run '.[1].executors == 1 and .[2].executors == 2'
+    ends_as_the_clean_run
+
+    # Adaptive tau waits for all of its clients, here from a job of the server alone.
+    train clean -n 3 "${tau[@]}"
+    GW_LATE_RANKS=2 start 3 0 "" "${tau[@]}"
+    await '"start"'
+    release 1
+    release 2
+    finish 0
+    ends_as_the_clean_run
+}
+
+the_server_names_an_executor_that_stalls() {
+    GW_OP_TIMEOUT=3 start 3 0 "2 step 1 wait" "${small[@]}"
+    await "for rank 2 to answer a task"
+    release 2
+    finish 1
 }
 
 # Rank 2 stalls on its first client. Rank 1 stalls later, so the run needs rank 2, whose two updates
@@ -168,7 +202,8 @@ if [[ $model ]]; then
     run_checks a_thousand_clients_reach_80_percent the_servers_memory_stays_flat
 else
     run_checks a_dead_executors_clients_are_reassigned the_server_waits_for_a_restart \
-        an_executor_joins_late a_late_update_enters_no_round a_deadline_ends_the_round \
+        an_executor_gets_ready_late an_executor_joins_late the_server_names_an_executor_that_stalls \
+        a_late_update_enters_no_round a_deadline_ends_the_round \
         a_round_without_its_quorum_starts_again executors_exit_when_the_server_dies \
         adaptive_tau_goes_on_without_a_client
 fi

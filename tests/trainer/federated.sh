@@ -173,10 +173,12 @@ bad_settings_are_refused() {
     local flags
     for flags in '--clients 0' '--over-commit 0.5' '--deadline 0' '--deadline 1s' '--beta1 1' \
         '--tau 0' '--tau 1,' '--tau adaptively' '--budget nan' '--step-cost 0' '--partition file:' \
-        '--batch 0' '--checkpoint x --algorithm fedavg' '--save x --algorithm adaptive-tau --tau 1,2'; do
+        '--batch 0' '--checkpoint x --algorithm fedavg' '--save x --algorithm adaptive-tau --tau 1,2' \
+        '--method feedback --algorithm fedavg'; do
         # shellcheck disable=SC2086 # several words
         refused 2 "${flags%% *}" train $flags
     done
+    refused 2 "saves no checkpoints, so leave out --resume" train --algorithm fedyogi --resume
     refused 1 "start 2 ranks or more" train "${small[@]}"
     refused 1 int3 train -n 3 "${small[@]}" --codec int3
     refused 1 "401 clients cannot share 400" train -n 2 "${small[@]}" --clients 401

@@ -29,6 +29,11 @@ int server_count(const struct server *server, enum executor_state state)
     return count;
 }
 
+static int count_absent(const struct server *server)
+{
+    return server_count(server, EXECUTOR_GONE) + server_count(server, EXECUTOR_LATE);
+}
+
 int server_send(const struct server *server, int rank, const struct event *event)
 {
     return event_send(server->outbox, rank, event, server->job->failure);
@@ -171,7 +176,8 @@ static int hear_parcel(struct dispatch *dispatch, gw_delivery *delivery)
     if (event_is(delivery, EVENT_READY) && executor->state == EXECUTOR_LOADING) {
         executor->state = EXECUTOR_READY;
         if (delivery->incarnation > 0)
-            job_note(server->job, "rank %d has rejoined, and is ready", delivery->sender);
+            job_note(server->job, "rank %d has %s, and is ready", delivery->sender,
+                     delivery->sender >= server->first_late && delivery->incarnation == 1 ? "joined" : "rejoined");
         return 0;
     }
     if (!event_is(delivery, EVENT_REGISTER) || executor->state != EXECUTOR_EXPECTED)
@@ -187,6 +193,10 @@ static void hear_departure(struct dispatch *dispatch, const gw_delivery *news)
 {
     struct server *server = dispatch->server;
     struct executor_record *executor = &server->executors[news->sender];
+    if (news->sender >= server->first_late && news->incarnation == 0) {
+        executor->state = EXECUTOR_LATE;
+        return;
+    }
     unsigned tasks = take_back(dispatch, executor);
     if (tasks > 0 && dispatch->work->are_updates && !dispatch->work->pinned)
         server->updates.reassigned += tasks;
@@ -195,7 +205,7 @@ static void hear_departure(struct dispatch *dispatch, const gw_delivery *news)
     int others = server->ranks - 1;
     job_note(server->job, "rank %d has %s; %d of the server's %d ranks are left", news->sender,
              news->event == GW_EVENT_DIED ? "died" : "left",
-             others - server_count(server, EXECUTOR_GONE), others);
+             others - count_absent(server), others);
 }
 
 static int fail_deserted(const struct server *server)
@@ -205,6 +215,28 @@ static int fail_deserted(const struct server *server)
                 "every rank but the server has gone, and none has rejoined within %g s; look for "
                 "the cause in their messages",
                 timeout);
+}
+
+/* The inbox knows only that all are silent. */
+static int fail_in_silence(const struct server *server, double seconds)
+{
+    static const char *const duties[] = {
+        [EXECUTOR_EXPECTED] = "to register",
+        [EXECUTOR_LATE] = "to join",
+        [EXECUTOR_LOADING] = "to load its data",
+        [EXECUTOR_READY] = "to answer a task",
+    };
+    int awaited = SERVER_RANK;
+    for (int rank = server->ranks - 1; rank > SERVER_RANK; rank--) {
+        const struct executor_record *executor = &server->executors[rank];
+        bool is_coming = executor->state != EXECUTOR_READY && executor->state != EXECUTOR_GONE;
+        if (executor->task_count > 0 || (is_coming && server->executors[awaited].task_count == 0))
+            awaited = rank;
+    }
+    return FAIL(server->job->failure, -ETIMEDOUT,
+                "the server has waited %.3g s for rank %d %s; check that rank, or raise "
+                "GW_OP_TIMEOUT",
+                seconds, awaited, duties[server->executors[awaited].state]);
 }
 
 /* One event, or none if the deadline comes first. */
@@ -223,6 +255,8 @@ static int hear(struct dispatch *dispatch)
         server->waiting += clock_seconds() - began;
     if (result == -ETIMEDOUT && !isinf(until))
         return deserted ? fail_deserted(server) : 0;
+    if (result == -ETIMEDOUT)
+        return fail_in_silence(server, clock_seconds() - began);
     if (result < 0)
         return failure_from_library(server->job->failure, result);
 
@@ -241,8 +275,9 @@ int server_await(struct server *server, uint64_t wanted)
     struct dispatch dispatch = {.server = server, .due = INFINITY};
     for (;;) {
         int ready = server_count(server, EXECUTOR_READY);
-        int coming = server->ranks - 1 - ready - server_count(server, EXECUTOR_GONE);
-        if (ready > 0 && ((uint64_t)ready >= wanted || coming == 0))
+        int coming = server->ranks - 1 - ready -
+                     (wanted ? server_count(server, EXECUTOR_GONE) : count_absent(server));
+        if (ready > 0 && ((wanted && (uint64_t)ready >= wanted) || coming == 0))
             return 0;
         int result = hear(&dispatch);
         if (result < 0)

@@ -250,8 +250,7 @@ static int open_rounds(struct rounds *self)
     for (size_t client = 0; client < server->clients.count; client++)
         self->order[client] = (uint32_t)client;
     self->chooser = random_stream(job->settings->seed, RANDOM_CLIENTS, 0);
-    uint64_t executors = self->settings->min_executors;
-    return server_start(server, executors ? executors : UINT64_MAX);
+    return server_start(server, self->settings->min_executors);
 }
 
 static int serve(struct server *server)

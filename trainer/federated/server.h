@@ -12,6 +12,7 @@ enum {
 
 enum executor_state {
     EXECUTOR_EXPECTED,
+    EXECUTOR_LATE, /* it has not joined the job yet */
     EXECUTOR_LOADING,
     EXECUTOR_READY,
     EXECUTOR_GONE,
@@ -38,7 +39,7 @@ struct server {
     gw_coder *decoder;
     struct clients clients;
 
-    int ranks;
+    int ranks, first_late;
     struct executor_record *executors; /* by rank */
     int turn;                          /* the rank that got the last task */
     double deserted_at;                /* when an executor last went */
@@ -63,7 +64,7 @@ int server_run(struct job *job);
 /* Deal the samples to `count` clients, or with 0 to the usual number. */
 int server_deal(struct server *server, size_t count, bool in_turn);
 
-/* Announce the plan, and wait until `wanted` executors are ready, or all that are left. */
+/* Announce the plan, and wait as server_await() does. */
 int server_start(struct server *server, uint64_t wanted);
 
 /* Start from the first weights. */
@@ -108,7 +109,10 @@ struct work {
 /* An answer that comes after this has returned is dropped. */
 int server_dispatch(struct server *server, struct work *work);
 
-/* Until `wanted` executors are ready, or all that have not gone; and at least one. */
+/*
+ * Until `wanted` executors are ready, or all that have not gone; and at least one. With 0, for all
+ * but those that are late.
+ */
 int server_await(struct server *server, uint64_t wanted);
 
 int server_count(const struct server *server, enum executor_state state);

@@ -7,7 +7,8 @@
  * ones. Opening a box is not a collective, and parcels wait for an inbox that is not open yet.
  *
  * One thread at a time may use a box. Timeouts are seconds or GW_DEFAULT_TIMEOUT, and 0 never
- * waits. After gw_close(), calls on a box fail with -EBADF, and closing it only frees it.
+ * waits. With any other an interrupt ends the call with -EINTR, and nothing was sent or taken.
+ * After gw_close(), calls on a box fail with -EBADF, and closing it only frees it.
  */
 #ifndef GRADWIRE_PARCELS_H
 #define GRADWIRE_PARCELS_H
@@ -112,7 +113,8 @@ GW_API int gw_outbox_flush(gw_outbox *outbox, double timeout);
 
 /**
  * Flush, withdraw what is left after @p timeout, and free the outbox whatever the result. Call it
- * before gw_close(), which does not wait for receivers to take large parcels. NULL is ignored.
+ * before gw_close(), which does not wait for receivers to take large parcels. After an interrupt
+ * they get 0.25 s more. NULL is ignored.
  */
 GW_API int gw_outbox_close(gw_outbox *outbox, double timeout);
 

@@ -135,8 +135,9 @@ GW_API int gw_store_locate(gw_store *store, const char *table, int64_t id, int *
  * then wait until every client has done so or died. No other thread may be inside a call on @p
  * store.
  *
- * @retval -ETIMEDOUT  No request has come for @p timeout seconds. The rank goes on serving, and the
- *                     call can be repeated.
+ * @retval -ETIMEDOUT  Its own requests took over @p timeout seconds, or no request has come for so
+ *                     long. The rank goes on serving, and the call can be repeated.
+ * @retval -EINTR      The same, after an interrupt.
  * @retval -ECONNRESET A client has died, and all others are done.
  */
 GW_API int gw_store_finish(gw_store *store, double timeout);
@@ -156,7 +157,7 @@ GW_API int gw_store_close(gw_store *store);
  *   -ERANGE  an id is not a row of the table
  *
  * With -ECONNRESET, which names a dead server, the rows of the other servers have been pulled or
- * pushed. A push that timed out or was cancelled may be applied in part, even later.
+ * pushed. A push that timed out, or was cancelled or interrupted, may be applied in part, even later.
  */
 
 /** Copy the rows to @p out, in the order of their ids. */
