@@ -222,7 +222,7 @@ static bool has_neighbours(const struct gw_control *control, int direction)
 {
     for (int nth = 0; nth < GW_OVERLAY_DEGREE; nth++) {
         int rank = gw_overlay_neighbour(control, direction, nth);
-        if (rank >= 0 && !control->members[rank].connection)
+        if (rank >= 0 && !control->members[rank].connection && !control->members[rank].link_settled)
             return false;
     }
     return true;

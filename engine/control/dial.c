@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "engine/control/state.h"
@@ -111,15 +112,27 @@ static void dial(struct gw_control *control, int rank)
         member->dial->rank = rank;
 }
 
+/* The fault is ours, so neither the rank nor the others must be told that it is dead. */
+static void do_without(struct gw_control *control, int rank)
+{
+    struct gw_member *member = &control->members[rank];
+    if (member->dial)
+        member->dial->ending = true;
+    member->dial = NULL;
+    gw_list_remove(&member->in_pending);
+    char reason[GW_REASON_MAX];
+    gw_fail_system(-member->trouble, "dial");
+    snprintf(reason, sizeof reason, "rank %d %.300s", control->comm->rank, gw_last_error());
+    gw_link_sever(control, rank, reason);
+}
+
 static void give_up(struct gw_control *control, int rank)
 {
     const gw_comm *comm = control->comm;
     int trouble = control->members[rank].trouble;
     char text[GW_ADDRESS_TEXT_MAX];
-    /* The fault is ours, so the other ranks must not be told that this one is dead. */
     if (trouble == -EMFILE || trouble == -ENFILE || trouble == -ENOMEM) {
-        gw_fail_system(-trouble, "be dialed");
-        gw_member_lose(control, rank, GW_MEMBER_DEAD, gw_last_error());
+        do_without(control, rank);
         return;
     }
     uint64_t waited = control->members[rank].deadline - control->members[rank].dialed_since;
@@ -162,7 +175,10 @@ static void establish(struct gw_control *control, struct gw_connection *connecti
     member->connection = connection;
     gw_list_remove(&member->in_pending);
     control->overlay_changed = true;
-    if (member->link_wanted)
+    if (member->link_settled)
+        gw_link_sever(control, connection->rank,
+                      "it ran out of descriptors or memory earlier; see its own output");
+    else if (member->link_wanted)
         gw_link_want(control, connection->rank);
 }
 
