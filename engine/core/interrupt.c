@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "engine/core/error.h"
 #include "engine/core/system.h"
@@ -78,20 +79,30 @@ int gw_interrupt_clear(gw_interrupt *interrupt)
 static struct route {
     _Atomic(gw_interrupt *) interrupt;
     struct sigaction earlier;
+    bool buried;            /* a handler that the program put over ours may still call ours */
+    _Atomic pid_t chaining; /* then, the thread that is in `earlier` */
 } routes[NSIG];
 
 static atomic_uint handlers_raising;
 
-static void on_signal(int number, siginfo_t *info, void *context)
+static void call_earlier(struct route *route, int number, siginfo_t *info, void *context)
 {
-    struct route *route = &routes[number];
-    /* First, so that an interpreter which clears the interrupt then finds the signal pending. */
-    if (route->earlier.sa_handler != SIG_DFL && route->earlier.sa_handler != SIG_IGN) {
+    if (route->earlier.sa_handler == SIG_DFL || route->earlier.sa_handler == SIG_IGN)
+        return;
+    if (!route->buried || atomic_exchange(&route->chaining, gettid()) != gettid()) {
         if (route->earlier.sa_flags & SA_SIGINFO)
             route->earlier.sa_sigaction(number, info, context);
         else
             route->earlier.sa_handler(number);
     }
+    atomic_store(&route->chaining, 0);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    struct route *route = &routes[number];
+    /* First, so that an interpreter which clears the interrupt then finds the signal pending. */
+    call_earlier(route, number, info, context);
     atomic_fetch_add(&handlers_raising, 1);
     gw_interrupt_raise(atomic_load(&route->interrupt));
     atomic_fetch_sub(&handlers_raising, 1);
@@ -132,6 +143,8 @@ static void end_route(int number)
     struct sigaction present;
     if (sigaction(number, NULL, &present) == 0 && present.sa_sigaction == on_signal)
         sigaction(number, &routes[number].earlier, NULL);
+    else
+        routes[number].buried = true;
     atomic_store(&routes[number].interrupt, NULL);
     /* A handler on another thread may have read the pointer. */
     while (atomic_load(&handlers_raising) > 0)

@@ -356,6 +356,34 @@ static void interrupt_by_signal(struct rank *r)
     OK(gw_barrier(r->comm));
 }
 
+static struct sigaction below;
+
+static void count_and_pass_on(int number, siginfo_t *info, void *context)
+{
+    signals_seen++;
+    below.sa_sigaction(number, info, context);
+}
+
+/* The program puts a handler over ours that calls ours, and ours then goes over that one. */
+static void interrupt_survives_a_ring_of_handlers(struct rank *r)
+{
+    (void)r;
+    gw_interrupt *interrupt;
+    struct sigaction above = {.sa_sigaction = count_and_pass_on, .sa_flags = SA_SIGINFO};
+    OK(gw_interrupt_new(&interrupt));
+    OK(gw_interrupt_on_signal(interrupt, SIGUSR2));
+    EQUAL(sigaction(SIGUSR2, &above, &below), 0);
+    gw_interrupt_free(interrupt);
+    OK(gw_interrupt_new(&interrupt));
+    OK(gw_interrupt_on_signal(interrupt, SIGUSR2));
+    for (int turn = 1; turn <= 2; turn++) {
+        EQUAL(raise(SIGUSR2), 0);
+        EQUAL(signals_seen, turn);
+        EQUAL(gw_interrupt_clear(interrupt), 1);
+    }
+    gw_interrupt_free(interrupt);
+}
+
 const struct test_case interrupt_cases[] = {
     CASE(interrupt_leaves_messages_as_they_were, 2),
     CASE(interrupt_stays_raised_until_cleared, 2),
@@ -369,5 +397,6 @@ const struct test_case interrupt_cases[] = {
     CASE(interrupt_reaches_a_rank_alone, 1, .flags = ONLY_BY_NAME),
     CASE(interrupt_ends_a_meeting, 2, .flags = OPENS_ITSELF | ONLY_BY_NAME),
     CASE(interrupt_by_signal, 2, .flags = OWN_PROCESS | ONLY_BY_NAME),
+    CASE(interrupt_survives_a_ring_of_handlers, 1, .flags = OWN_PROCESS | ONLY_BY_NAME),
     END_OF_CASES,
 };
