@@ -141,14 +141,15 @@ int gw_members_next(const gw_comm *comm, uint64_t *epoch, double timeout, gw_mem
         return gw_fail(-EINVAL, "the timeout is not a number; pass seconds, or GW_DEFAULT_TIMEOUT");
     uint64_t span = timeout < 0 ? comm->op_timeout : gw_nanoseconds(timeout);
     atomic_uint *changes = &comm->world->roll->changes;
-    for (uint64_t deadline = gw_now() + span;;) {
+    for (uint64_t began = gw_awake_now(&comm->world->awake);;) {
         unsigned seen = atomic_load(changes);
         if (take_next(comm, epoch, status))
             return 0;
-        if (gw_now() >= deadline)
+        uint64_t waited = gw_max(gw_awake_now(&comm->world->awake), began) - began;
+        if (waited >= span)
             return gw_fail(-ETIMEDOUT, "no member has changed within %g s", gw_seconds(span));
         if (gw_is_interrupted())
             return gw_fail(-EINTR, "gw_members_next was interrupted");
-        gw_futex_wait(changes, seen, deadline);
+        gw_futex_wait(changes, seen, gw_now() + span - waited);
     }
 }

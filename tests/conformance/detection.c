@@ -1,5 +1,6 @@
 /* How soon a fault is known, whenever it comes. */
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -207,6 +208,57 @@ static void frozen_job_resumes_amid_shards(struct rank *r)
     MEET(r);
 }
 
+static void members_next_does_not_count_a_suspension(struct rank *r)
+{
+    double pause = patient(r, 1.2 * r->test->peer_timeout), wait = 0.9 * pause;
+    MEET(r);
+    if (r->id == 0) {
+        gw_member_status status;
+        double began = seconds_now();
+        pid_t suspender = fork();
+        if (suspender == 0) {
+            suspend_all(r);
+            _exit(0);
+        }
+        RETURNS(gw_members_next(r->comm, &(uint64_t){0}, wait, &status), -ETIMEDOUT);
+        /* Less than the pause, if that came too late for the call. */
+        double took = seconds_now() - began;
+        CHECK_THAT(took > 1.2 * pause || took < pause, "it gave up after %g s", took);
+        EQUAL(waitpid(suspender, NULL, 0), suspender);
+    }
+    MEET(r);
+}
+
+/* Ranks 0 and 3 of six have no connection until they want one. */
+static void lack_of_descriptors_costs_only_the_link(struct rank *r)
+{
+    if (r->id == 0) {
+        enum {
+            FILES = 400
+        };
+        int fds[FILES], count = 0;
+        struct rlimit limit;
+        EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
+        EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){FILES, limit.rlim_max}), 0);
+        while ((fds[count] = dup(STDERR_FILENO)) >= 0)
+            count++;
+        int error = gw_recv(r->comm, 3, 1, NULL, 0, NULL);
+        while (count > 0)
+            close(fds[--count]);
+        EQUAL(error, -ECONNRESET);
+        ERROR_MENTIONS("ulimit -n");
+        post(r, STRUCK);
+    } else if (r->id == 3) {
+        AWAIT(r, STRUCK, 1);
+        RETURNS(gw_recv(r->comm, 0, 1, NULL, 0, NULL), -ECONNRESET);
+        ERROR_MENTIONS("descriptors");
+        post(r, NOTICED);
+    }
+    AWAIT(r, NOTICED, 1);
+    pass_around(r, 2, 100, 1);
+    MEET(r);
+}
+
 #define BY_NAME (SIGNALLED | ONLY_BY_NAME)
 
 const struct test_case detection_cases[] = {
@@ -218,5 +270,7 @@ const struct test_case detection_cases[] = {
     VARIANT(detected_at_the_meeting, "of_rank_1", 1, 4, .flags = BY_NAME | OPENS_ITSELF),
     CASE(detected_together_when_many_freeze, 14, .flags = BY_NAME, .peer_timeout = 1.5),
     CASE(frozen_job_resumes_amid_shards, 3, .flags = BY_NAME, .peer_timeout = 1, .op_timeout = 1),
+    CASE(members_next_does_not_count_a_suspension, 2, .flags = BY_NAME, .peer_timeout = 1),
+    CASE(lack_of_descriptors_costs_only_the_link, 6, .flags = BY_NAME, .peer_timeout = 1),
     END_OF_CASES,
 };

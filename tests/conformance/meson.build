@@ -55,7 +55,7 @@ brisk_pace = sanitized ? pace : ['--scale', '4']
 few_ranks = ['--max-ranks', '17']
 all_of_members = [
   ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
-  ['heals_*', 'gossip_deadline_*'],
+  ['lack_*', 'heals_*', 'gossip_deadline_*'],
 ]
 
 # CI has time for the cases that mostly compute on a few arrangements only. The suite long runs them
@@ -99,7 +99,7 @@ conformance_runs = {
   },
   'members': {
     'args': [
-      ['--patience=2', 'members_*', 'rejoined_*', 'detected_*_killed', 'detected_in_close'],
+      ['--patience=2', 'members_are_*', 'rejoined_*', 'detected_*_killed', 'detected_in_close'],
       ['shrink_o*', 'shrink_does_*'],
     ],
   },
@@ -108,13 +108,16 @@ conformance_runs = {
     'suites': ['tsan'],
   },
   'members-waiting': {
-    'args': ['--patience=2', 'rejoining_*', 'evicted_*', 'shrink_*_half', 'detected_at_*_1'],
+    'args': [
+      ['--patience=2', 'rejoining_*', 'evicted_*', 'shrink_*_half', 'detected_at_*_1'],
+      ['members_next_*', 'lack_*'],
+    ],
     'suites': ['slow'],
   },
   'interrupts-and-disagreement': {
     'args': [
       ['disagreement_*', 'interrupt_lets_*', 'interrupt_reaches_*', 'interrupt_by_signal'],
-      ['interrupt_ends_a_meeting', 'overwritten_after_a_death_under_*', pace],
+      ['interrupt_ends_a_meeting', 'interrupt_survives_*', 'overwritten_after_a_death_under_*', pace],
     ],
   },
   'shm-poller': {
