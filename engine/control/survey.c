@@ -65,7 +65,7 @@ void gw_survey_excuse(struct gw_survey *survey, int rank, bool is_gone, const ch
     answer->is_gone = is_gone;
     answer->excuse = strdup(excuse);
     if (answer->excuse)
-        gw_make_presentable(answer->excuse);
+        gw_make_printable(answer->excuse);
 }
 
 int gw_survey_dial(struct gw_list *connections, const union gw_address *address,

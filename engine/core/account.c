@@ -61,7 +61,7 @@ void gw_account_take(struct gw_lane *lane, struct gw_account *account)
                                    .pid = (uint32_t)getpid(),
                                    .incarnation = gw_roll_life(world, world->rank).incarnation};
     gethostname(account->host, sizeof account->host - 1);
-    gw_make_presentable(account->host);
+    gw_make_printable(account->host);
     gw_lane_testify(lane, &(struct taking){{see}, account, now}.witness);
 
     account->totals[GW_DEED_OVER] = journal->written;
@@ -76,7 +76,7 @@ void gw_account_take(struct gw_lane *lane, struct gw_account *account)
 static void make_safe(char *text, size_t capacity)
 {
     text[capacity - 1] = '\0';
-    gw_make_presentable(text);
+    gw_make_printable(text);
 }
 
 bool gw_account_vet(struct gw_account *account, int rank, int size)

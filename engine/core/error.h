@@ -27,7 +27,10 @@ void gw_log_set_level(int level);
 /* Then this thread may own a lane, and must not wait for one. */
 bool gw_in_log_callback(void);
 
-/* Replace control characters, so that text from a peer or a file cannot steer a terminal. */
+/*
+ * Replace control characters, so that text from a peer or a file cannot steer a terminal, and
+ * whatever is not UTF-8, which JSON must be.
+ */
 void gw_make_printable(char *text);
 
 #endif

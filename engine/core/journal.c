@@ -33,33 +33,6 @@ void gw_lane_testify(struct gw_lane *lane, struct gw_witness *witness)
             lane->services[i]->testify(lane, witness);
 }
 
-/* The bytes of the character at `at`, or 0 if it is malformed, overlong or a surrogate. */
-static size_t character_bytes(const unsigned char *at)
-{
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (*at < 0xc0 || *at > 0xf7)
-        return *at < 0x80;
-    size_t bytes = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-    uint32_t code = *at & (0x7fU >> bytes);
-    for (size_t i = 1; i < bytes; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3f);
-    }
-    return code < least[bytes] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : bytes;
-}
-
-void gw_make_presentable(char *text)
-{
-    gw_make_printable(text);
-    for (unsigned char *at = (unsigned char *)text; *at;) {
-        size_t bytes = character_bytes(at);
-        if (bytes == 0)
-            *at = '?';
-        at += bytes;
-    }
-}
-
 void gw_deed_describe(const struct gw_deed *deed, char text[GW_DEED_TEXT_MAX])
 {
     if (!deed->name) {
@@ -107,7 +80,7 @@ int gw_mark(gw_comm *comm, const char *text)
         return gw_fail(-EINVAL, "gw_mark needs a text, not NULL");
     struct gw_deed deed = {.began = GW_NEVER, .mark = ""};
     memcpy(deed.mark, text, strnlen(text, sizeof deed.mark - 1));
-    gw_make_presentable(deed.mark);
+    gw_make_printable(deed.mark);
     gw_journal_post(comm, deed);
     return 0;
 }

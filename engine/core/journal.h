@@ -105,7 +105,4 @@ void gw_lane_testify(struct gw_lane *lane, struct gw_witness *witness);
 /* Such as "gw_send (tag 7, 100 bytes)". */
 void gw_deed_describe(const struct gw_deed *deed, char text[GW_DEED_TEXT_MAX]);
 
-/* gw_make_printable(), and also replace whatever is not UTF-8, which JSON must be. */
-void gw_make_presentable(char *text);
-
 #endif

@@ -9,6 +9,14 @@
 #include <unistd.h>
 
 #include "engine/core/error.h"
+#include "engine/core/system.h"
+
+/* For room in standard error. Heartbeats and timeouts wait as long. */
+#define PATIENCE (200 * GW_MILLISECOND)
+
+enum {
+    LINE_BYTES = GW_ERROR_TEXT_MAX + 64
+};
 
 static_assert((int)GW_LEVEL_ERROR == GW_LOG_ERROR && (int)GW_LEVEL_DEBUG == GW_LOG_DEBUG,
               "drivers, which do not see the public header, have the same levels");
@@ -97,6 +105,30 @@ static void write_without_sigpipe(const char *line, size_t bytes)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
+/* Once a line has waited in vain, later ones do not wait until there has been room again. */
+static void write_or_drop(const char *line, size_t bytes)
+{
+    static atomic_uint dropped;
+    struct pollfd room = {.fd = STDERR_FILENO, .events = POLLOUT};
+    uint64_t deadline = gw_now() + (atomic_load(&dropped) ? 0 : PATIENCE);
+    do
+        gw_poll_until(&room, 1, deadline);
+    while (!room.revents && gw_now() < deadline);
+    if (!room.revents) {
+        atomic_fetch_add(&dropped, 1);
+        return;
+    }
+    char text[LINE_BYTES + 100];
+    unsigned missed = atomic_exchange(&dropped, 0);
+    int start = missed ? snprintf(text, sizeof text,
+                                  "gradwire warning: standard error was not being read; lines "
+                                  "dropped: %u\n",
+                                  missed)
+                       : 0;
+    memcpy(text + start, line, bytes);
+    write_without_sigpipe(text, (size_t)start + bytes);
+}
+
 void gw_log(enum gw_log_level level, const char *format, ...)
 {
     static const char *const names[] = {"error", "warning", "info", "debug"};
@@ -104,7 +136,7 @@ void gw_log(enum gw_log_level level, const char *format, ...)
         return;
 
     int saved_errno = errno;
-    char line[GW_ERROR_TEXT_MAX + 64];
+    char line[LINE_BYTES];
     int prefix = snprintf(line, sizeof line, "gradwire %s: ", names[level]);
     va_list arguments;
     va_start(arguments, format);
@@ -114,7 +146,7 @@ void gw_log(enum gw_log_level level, const char *format, ...)
     if (!call_back(level, line + prefix)) {
         size_t bytes = strlen(line);
         line[bytes++] = '\n';
-        write_without_sigpipe(line, bytes);
+        write_or_drop(line, bytes);
     }
     errno = saved_errno;
 }

@@ -237,7 +237,7 @@ static int put_timeline(FILE *file, const void *context)
     char host[HOST_NAME_MAX + 1] = "", name[sizeof host + 32];
     gethostname(host, sizeof host - 1);
     snprintf(name, sizeof name, "rank %d on %s", world->rank, host);
-    gw_make_presentable(name);
+    gw_make_printable(name);
     fprintf(file,
             "{\"traceEvents\":[\n{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":%d,"
             "\"args\":{\"name\":",

@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <gradwire/gradwire.h>
 #include <pthread.h>
 #include <sched.h>
@@ -87,6 +88,44 @@ static void a_line_goes_to_the_callback_or_to_standard_error(void **state)
     close(ends[1]);
 }
 
+static void the_callback_gets_whole_characters(void **state)
+{
+    (void)state;
+    struct heard heard = {0};
+    gw_set_log_callback(hear, &heard);
+    gw_log(GW_LOG_WARN, "%s %.2s", "\xc3\xa9 \xff \xed\xa0\x80 \xc2\x9b", "\xe2\x82\xac");
+    assert_string_equal(heard.text, "\xc3\xa9 ? ??? ?? ??");
+}
+
+static void a_standard_error_that_is_not_read_stops_nobody(void **state)
+{
+    (void)state;
+    int ends[2], saved = dup(STDERR_FILENO);
+    char page[4096] = "", written[200] = "";
+    assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+    while (write(ends[1], page, sizeof page) > 0)
+        continue;
+    fcntl(ends[1], F_SETFL, 0);
+    dup2(ends[1], STDERR_FILENO);
+    alarm(30);
+    for (int i = 0; i < 1000; i++)
+        gw_log(GW_LOG_WARN, "lost");
+    alarm(0);
+    while (read(ends[0], page, sizeof page) > 0)
+        continue;
+    gw_log(GW_LOG_WARN, "one");
+    gw_log(GW_LOG_WARN, "two");
+    dup2(saved, STDERR_FILENO);
+
+    assert_true(read(ends[0], written, sizeof written - 1) > 0);
+    assert_string_equal(written,
+                        "gradwire warning: standard error was not being read; lines dropped: 1000\n"
+                        "gradwire warning: one\ngradwire warning: two\n");
+    close(saved);
+    close(ends[0]);
+    close(ends[1]);
+}
+
 static void meddle(void *result, gw_level level, const char *text)
 {
     (void)level, (void)text;
@@ -162,6 +201,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(the_programs_level_beats_the_setting, reset),
         cmocka_unit_test_teardown(a_line_goes_to_the_callback_or_to_standard_error, reset),
+        cmocka_unit_test_teardown(the_callback_gets_whole_characters, reset),
+        cmocka_unit_test_teardown(a_standard_error_that_is_not_read_stops_nobody, reset),
         cmocka_unit_test_teardown(a_callback_cannot_lock_itself_up, reset),
         cmocka_unit_test_teardown(a_running_callback_is_waited_for_except_in_a_child, reset),
     };
