@@ -46,6 +46,7 @@ conformance = executable(
     'store_limits.c',
     'strangers.c',
     'stuck.c',
+    '../support/waits.c',
   ),
   c_args: [
     '-DGRADWIRE_COMMAND="@0@"'.format(meson.project_build_root() / 'gradwire'),
@@ -63,7 +64,10 @@ all_of_members = [
   ['--patience=4', 'members_*', 'rejoin*', 'evicted_*', 'shrink_*', 'detected_*', 'frozen_*'],
   ['lack_*', 'heals_*', 'gossip_deadline_*'],
 ]
-store_timeouts = ['store_*_frozen', 'store_that_gave_up_*', 'store_requests_time_out_*']
+store_timeouts = [
+  ['store_*_frozen', 'store_that_gave_up_*', 'store_requests_time_out_*', 'store_closes_*'],
+  ['store_reports_*', 'store_notices_*', 'stores_*', 'boxes_*', 'late_*'],
+]
 store_by_name = ['--time-limit=200', '--patience=4', store_timeouts, 'store_*_for_a_million']
 
 # CI has time for the cases that mostly compute on a few arrangements only. The suite long runs them

@@ -175,6 +175,56 @@ static void stream_loses_nothing_between_inboxes(struct rank *r)
     }
 }
 
+static void stream_keeps_end_marks_between_inboxes(struct rank *r)
+{
+    if (r->id > 0) {
+        gw_outbox *outbox = outbox_to_first(r, 0);
+        AWAIT(r, FIRST_STEP, r->id == 2);
+        OK(gw_outbox_end_epoch(outbox, 4, WAIT));
+        if (r->id == 1)
+            SHIP(r, outbox, 0, 5, 10);
+        OK(gw_outbox_close(outbox, WAIT));
+        fence(r, 1);
+        MEET(r);
+        return;
+    }
+    gw_inbox *inbox = inbox_of(r);
+    fence(r, 1);
+    RETURNS(gw_inbox_next(inbox, 1, WAIT, &(gw_delivery){0}), -ENOMSG);
+    gw_inbox_close(inbox);
+    post(r, FIRST_STEP);
+    inbox = inbox_of(r);
+    EXPECT(inbox, ANY, GW_EVENT_EPOCH_END, ANY, 4);
+    TAKE(inbox, 1, 5, 10);
+    gw_inbox_close(inbox);
+
+    MEET(r);
+}
+
+/* The sender dies amid a large parcel, which a small one has overtaken unless it was too slow. */
+static void stream_leaves_no_gap_for_the_next_inbox(struct rank *r)
+{
+    size_t bytes = 32 * MIB;
+    if (r->id == 1) {
+        gw_outbox *outbox = outbox_to_first(r, 0);
+        SHIP(r, outbox, 0, 0, bytes);
+        for (uint64_t sent = 0; sent < SLOT_BYTES;)
+            OK(gw_counter(r->comm, "wire_bytes_sent", &sent));
+        SHIP(r, outbox, 0, 1, 10);
+        rank_die(r);
+    }
+    gw_inbox *inbox = inbox_of(r);
+    gw_delivery got;
+    OK(gw_inbox_next(inbox, 1, WAIT, &got));
+    gw_inbox_close(inbox);
+    inbox = inbox_of(r);
+    if (got.event == GW_EVENT_PARCEL)
+        UNPACK(got, bytes);
+    else
+        EXPECT(inbox, 1, GW_EVENT_DIED, 1, 0);
+    gw_inbox_close(inbox);
+}
+
 /* The victim's large parcel dies with it, and so must the small one and the mark behind that. */
 static void stream_goes_on_without_the_dead(struct rank *r)
 {
@@ -295,6 +345,17 @@ static void stream_takes_back_a_restarted_sender(struct rank *r)
     gw_inbox_close(inbox);
 }
 
+static void stream_awaits_no_restart_in_a_group(struct rank *r)
+{
+    gw_comm *group;
+    gw_box_options options = GW_BOX_OPTIONS;
+    options.awaits_rejoin = 1;
+    OK(gw_split(r->comm, 0, 0, &group));
+    RETURNS(gw_inbox_open(group, PARCEL_TAG, &options, &(gw_inbox *){0}), -EINVAL);
+    ERROR_MENTIONS("awaits_rejoin");
+    OK(gw_close(group));
+}
+
 enum {
     EPOCHS = 3,
     BATCHES = 8
@@ -337,9 +398,12 @@ const struct test_case parcel_stream_cases[] = {
     VARIANT(stream_pushes_back, "on_large_parcels", 0, 2),
     VARIANT(stream_pushes_back, "on_small_parcels", 1, 2),
     CASE(stream_loses_nothing_between_inboxes, 2),
+    CASE(stream_keeps_end_marks_between_inboxes, 3),
+    CASE(stream_leaves_no_gap_for_the_next_inbox, 2, .flags = SIGNALLED),
     CASE(stream_goes_on_without_the_dead, 3, .flags = SIGNALLED),
     CASE(stream_does_not_wait_for_a_stalled_parcel, 3, .flags = SIGNALLED, .peer_timeout = 60),
     CASE(stream_takes_back_a_restarted_sender, 2, .flags = SIGNALLED),
+    CASE(stream_awaits_no_restart_in_a_group, 1),
     CASE(stream_is_fed_and_read_by_two_threads, 3),
     END_OF_CASES,
 };

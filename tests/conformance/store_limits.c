@@ -10,10 +10,10 @@
 #include "tests/conformance/allocator.h"
 #include "tests/conformance/cases.h"
 #include "tests/support/tables.h"
+#include "tests/support/waits.h"
 
 enum {
     READY,
-    STALLED,
     RELEASED,
     ENDED,
 };
@@ -184,51 +184,83 @@ static void store_that_gave_up_fails_its_requests(struct rank *r)
     MEET(r);
 }
 
+static int refuse_as_unfinished(void *context, int64_t id, void *row, const void *values,
+                                size_t width, double rate)
+{
+    return do_nothing(context, id, row, values, width, rate) - (int)rate;
+}
+
+static void store_reports_failures_that_nobody_waited_for(struct rank *r)
+{
+    static const int errors[] = {ETIMEDOUT, EINTR, EINPROGRESS, 5000};
+    static const float value = 1;
+    gw_store *store = store_of(r, "cs");
+    gw_table_options table = table_of("weights", 1, 1, GW_F32);
+    table.callback = refuse_as_unfinished;
+    OK(gw_store_create(store, &table));
+    if (r->id == 1) {
+        OK(gw_store_close(store));
+        return;
+    }
+    gw_rows rows = rows_of(&table, &(int64_t){0}, 1);
+    for (size_t i = 0; i < COUNT_OF(errors); i++)
+        RETURNS(gw_store_push(store, &rows, &value, GW_UPDATE_CALLBACK, errors[i]), -EIO);
+    OK(gw_store_ipush(store, &rows, &value, GW_UPDATE_CALLBACK, EDOM, &(gw_store_request *){0}));
+    REFUSED(gw_store_close(store), -EDOM, "its callback on rank 1");
+}
+
+/* The word that a client is done is a message, and unread ones have used up their budget. */
+static void store_closes_behind_unread_messages(struct rank *r)
+{
+    gw_store *store = store_of(r, "cs");
+    for (size_t bytes = EAGER_BYTES; r->id == 0 && bytes > 0; bytes /= 128) {
+        static const uint8_t filler[EAGER_BYTES];
+        gw_request *send;
+        do
+            OK(gw_isend(r->comm, 1, 1, filler, bytes, &send));
+        while (gw_wait(&send, 0.1, NULL) == 0);
+    }
+    MEET(r);
+    if (r->id == 1)
+        sleep_seconds(0.1);
+    OK(gw_store_close(store));
+    MEET(r);
+}
+
 /* ---- Servers that stall or die ---- */
 
-static int stall(void *context, int64_t id, void *row, const void *values, size_t width,
-                 double rate)
+static void load_a_changing_file(struct worker *worker)
 {
-    post(context, STALLED);
-    rank_await(context, RELEASED, 1);
-    return do_nothing(context, id, row, values, width, rate);
+    struct stalemate *it = worker->shared;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/changing.table", worker->rank->folder);
+    REFUSED(gw_store_load(it->store, it->table.name, path), -ESTALE, "changed while");
 }
 
-/* Stall the server of the last row, and start a pull of all rows, which is many windows long. */
-struct stalemate {
-    gw_store *store;
-    gw_table_options table;
-    int64_t *ids;
-    struct buffer out;
-    gw_store_request *push, *pull;
-};
-
-static void reach_stalemate(struct rank *r, const char *roles, struct stalemate *it)
+static void store_notices_a_file_that_changes(struct rank *r)
 {
-    static const float values[512];
-    *it = (struct stalemate){
-        store_of(r, roles), table_of("weights", 1200, 512, GW_F32), NULL, {0}, NULL, NULL};
-    it->table.callback = stall;
-    it->table.context = r;
-    create_patterned(it->store, it->table);
-    MEET(r);
-    if (r->id != 0)
-        return;
-    it->ids = all_ids(it->table.rows);
-    it->out = buffer_new(r, HEAP, it->table.rows * sizeof values, 0);
-    gw_rows last = rows_of(&it->table, it->ids + it->table.rows - 1, 1);
-    gw_rows all = rows_of(&it->table, it->ids, it->table.rows);
-    OK(gw_store_ipush(it->store, &last, values, GW_UPDATE_CALLBACK, 0, &it->push));
-    AWAIT(r, STALLED, 1);
-    OK(gw_store_ipull(it->store, &all, it->out.data, &it->pull));
-}
-
-static void leave_stalemate(struct rank *r, struct stalemate *it)
-{
-    OK(gw_store_close(it->store));
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/changing.table", r->folder);
+    gw_store *earlier = store_of(r, "cs");
+    create_patterned(earlier, table_of("weights", 1200, STALEMATE_WIDTH, GW_F32));
     if (r->id == 0)
-        buffer_free(&it->out);
-    free(it->ids);
+        OK(gw_store_save(earlier, "weights", path));
+    OK(gw_store_close(earlier));
+
+    struct stalemate it;
+    reach_stalemate(r, "cs", &it);
+    if (r->id == 0) {
+        struct worker loader;
+        worker_start(&loader, r, load_a_changing_file, 0, &it);
+        /* It waits for the server only once it has checked the file. */
+        STEP(await_wait(r, 0, 1));
+        int fd = open(path, O_WRONLY | O_CLOEXEC);
+        CHECK(fd >= 0 && pwrite(fd, "damage", 6, 2 * MIB) == 6 && close(fd) == 0);
+        end_stalemate(r);
+        worker_join(&loader);
+    }
+    MEET(r);
+    leave_stalemate(r, &it);
 }
 
 static void store_requests_time_out_and_are_cancelled(struct rank *r)
@@ -243,7 +275,7 @@ static void store_requests_time_out_and_are_cancelled(struct rank *r)
         gw_rows rows = rows_of(&it.table, it.ids, 10);
         RETURNS(gw_store_pull(it.store, &rows, it.out.data), -ETIMEDOUT);
         ERROR_NAMES_RANK(1);
-        post(r, RELEASED);
+        end_stalemate(r);
         OK(gw_store_wait(&it.push, patient(r, 30)));
         float row[512];
         rows = rows_of(&it.table, it.ids + 7, 1);
@@ -361,9 +393,9 @@ static void push_and_pull(gw_store *store, const int64_t *ids, const int32_t *on
             OK(gw_store_ipush(store, &rows, ones, GW_UPDATE_ADD, 0, &requests[2 * i]));
             OK(gw_store_ipull(store, &rows, pulled[i], &requests[2 * i + 1]));
         }
-        /* Last to first, so that each request is reused for the same size. */
-        for (size_t i = COUNT_OF(requests); i-- > 0;)
-            OK(gw_store_wait(&requests[i], GW_DEFAULT_TIMEOUT));
+        /* In ever new orders, so that a request is not always reused for the same size. */
+        for (size_t i = 0; i < COUNT_OF(requests); i++)
+            OK(gw_store_wait(&requests[(i + done / IN_FLIGHT * 7) % COUNT_OF(requests)], GW_DEFAULT_TIMEOUT));
     }
 }
 
@@ -433,6 +465,9 @@ const struct test_case store_limit_cases[] = {
     VARIANT(store_names_a_server_that_was, "killed", SIGKILL, 3, .flags = SIGNALLED),
     VARIANT(store_names_a_server_that_was, "frozen", SIGSTOP, 3, .flags = SIGNALLED | ONLY_BY_NAME,
             .peer_timeout = 1),
+    CASE(store_reports_failures_that_nobody_waited_for, 2, .flags = ONLY_BY_NAME),
+    CASE(store_closes_behind_unread_messages, 2, .flags = ONLY_BY_NAME),
+    CASE(store_notices_a_file_that_changes, 2, .flags = ONLY_BY_NAME),
     CASE(store_outlives_a_killed_client, 3, .flags = SIGNALLED),
     VARIANT(store_memory_stays_flat, "briefly", 0, 2),
     VARIANT(store_memory_stays_flat, "for_a_million", 1, 2, .flags = ONLY_BY_NAME),

@@ -89,3 +89,50 @@ void pull_patterns(struct rank *r, gw_store *store, const gw_table_options *tabl
     buffer_free(&out);
     free(ids);
 }
+
+/* Above the counters of any case. */
+enum {
+    STALLED = BOARD_COUNTERS - 2,
+    RELEASED,
+};
+
+static int stall(void *context, int64_t id, void *row, const void *values, size_t width,
+                 double rate)
+{
+    (void)id, (void)row, (void)values, (void)width, (void)rate;
+    post(context, STALLED);
+    rank_await(context, RELEASED, 1);
+    return 0;
+}
+
+void reach_stalemate(struct rank *r, const char *roles, struct stalemate *it)
+{
+    static const float values[STALEMATE_WIDTH];
+    *it = (struct stalemate){.store = store_of(r, roles), .table = table_of("weights", 1200, STALEMATE_WIDTH, GW_F32)};
+    it->table.callback = stall;
+    it->table.context = r;
+    create_patterned(it->store, it->table);
+    MEET(r);
+    if (r->id != 0)
+        return;
+    it->ids = all_ids(it->table.rows);
+    it->out = buffer_new(r, HEAP, it->table.rows * sizeof values, 0);
+    gw_rows last = rows_of(&it->table, it->ids + it->table.rows - 1, 1);
+    gw_rows all = rows_of(&it->table, it->ids, it->table.rows);
+    OK(gw_store_ipush(it->store, &last, values, GW_UPDATE_CALLBACK, 0, &it->push));
+    AWAIT(r, STALLED, 1);
+    OK(gw_store_ipull(it->store, &all, it->out.data, &it->pull));
+}
+
+void end_stalemate(struct rank *r)
+{
+    post(r, RELEASED);
+}
+
+void leave_stalemate(struct rank *r, struct stalemate *it)
+{
+    OK(gw_store_close(it->store));
+    if (r->id == 0)
+        buffer_free(&it->out);
+    free(it->ids);
+}

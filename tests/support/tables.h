@@ -23,4 +23,24 @@ void *pull_all(gw_store *store, const gw_table_options *table);
 void pull_patterns(struct rank *r, gw_store *store, const gw_table_options *table, size_t count,
                    uint64_t seed);
 
+enum {
+    STALEMATE_WIDTH = 512
+};
+
+/* A patterned table whose callback changes nothing, and rank 0's requests to it. */
+struct stalemate {
+    gw_store *store;
+    gw_table_options table;
+    int64_t *ids;
+    struct buffer out;
+    gw_store_request *push, *pull;
+};
+
+/* Stall the server of the last row, and start a pull of all rows, which is many windows long. */
+void reach_stalemate(struct rank *r, const char *roles, struct stalemate *it);
+/* Let the server go on. */
+void end_stalemate(struct rank *r);
+/* Close the store. */
+void leave_stalemate(struct rank *r, struct stalemate *it);
+
 #endif

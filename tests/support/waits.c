@@ -20,7 +20,8 @@ json_t *ask_about(struct rank *r, int rank, double timeout)
 void await_wait(struct rank *r, int rank, int awaited)
 {
     for (bool seen = false; !seen; sleep_seconds(0.005)) {
-        json_t *object = ask_about(r, rank, AMPLE);
+        /* Not long, as another rank may be unable to answer. */
+        json_t *object = ask_about(r, rank, patient(r, 0.3));
         json_t *peer = json_object_get(object, "waiting_for");
         seen = json_is_integer(peer) && json_integer_value(peer) == awaited;
         json_decref(object);

@@ -29,6 +29,8 @@ by_label() {
     reproduces by-label '[0.11342103, 0.12882703, 0.11211393, 0.16301227]' \
         '[0.944, 0.942, 0.947, 0.913]' '[1, 1, 3, 3, [4, 4], [5, 3], [6, 3], [7, 3], [8, 36], 6, 1]'
     # A run of a sweep is the run on its own.
+    train alone "${settings[@]}" --partition by-label
+    expect by-label "first.tau_by_round == $(jq -sc last.tau_by_round "$scratch/alone")"
     train alone "${settings[@]}" --partition by-label --tau 10
     expect by-label ".[2].parameter_hash == \"$(result alone parameter_hash)\""
 }

@@ -23,6 +23,7 @@ start() {
         until ((GW_RANK < GW_SIZE - ${GW_LATE_RANKS:-0})) || [[ -e $FOLDER/go-$GW_RANK ]]; do
             sleep 0.02
         done
+        [[ $GW_RANK != 0 || ! ${SERVER_TIMEOUT:-} ]] || export GW_OP_TIMEOUT=$SERVER_TIMEOUT
         IFS=,
         for fault in $0; do
             [[ ${GW_REJOIN:-} || $fault != "$GW_RANK "* ]] || export FAULT=$fault
@@ -113,8 +114,24 @@ an_executor_joins_late() {
     ends_as_the_clean_run
 }
 
+a_late_rank_is_no_reason_to_wait() {
+    GW_LATE_RANKS=1 GW_CONNECT_TIMEOUT=4 start 3 0 "1 step 3 kill" "${small[@]}" --rejoin-timeout 0.1
+    await "every rank but the server has gone"
+    release 2
+    finish 137
+    said "found no job to join"
+    expect run 'map(select(.event == "error")) | length == 1'
+}
+
+a_deadline_runs_while_all_are_behind() {
+    start 2 0 "1 step 1 wait" "${small[@]}" --deadline 0.05
+    await "missed its quorum of 1 in 6 tries"
+    release 1
+    finish 1
+}
+
 the_server_names_an_executor_that_stalls() {
-    GW_OP_TIMEOUT=3 start 3 0 "2 step 1 wait" "${small[@]}"
+    SERVER_TIMEOUT=3 start 3 0 "2 step 1 wait" "${small[@]}"
     await "for rank 2 to answer a task"
     release 2
     finish 1
@@ -203,6 +220,7 @@ if [[ $model ]]; then
 else
     run_checks a_dead_executors_clients_are_reassigned the_server_waits_for_a_restart \
         an_executor_gets_ready_late an_executor_joins_late the_server_names_an_executor_that_stalls \
+        a_late_rank_is_no_reason_to_wait a_deadline_runs_while_all_are_behind \
         a_late_update_enters_no_round a_deadline_ends_the_round \
         a_round_without_its_quorum_starts_again executors_exit_when_the_server_dies \
         adaptive_tau_goes_on_without_a_client

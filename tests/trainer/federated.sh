@@ -137,7 +137,7 @@ measured_costs_spend_the_budget() {
     train run -n 3 "${tau[@]}" --budget 0.2
     expect run '.[1:-1] | all(.step_cost > 0 and .round_cost > 0)'
     expect run '(.[1:-1] | map(.tau * .step_cost + .round_cost) | add) / last.spent - 1 | fabs < 1e-6'
-    expect run 'last | .spent / .seconds | . > 0 and . <= 1'
+    expect run 'last | .spent > 0.1 and (.spent / .seconds | . > 0 and . <= 1)'
 }
 
 # At this rate the loss only grows, so the best model is the first: all zeros.
@@ -180,6 +180,8 @@ bad_settings_are_refused() {
     done
     refused 2 "saves no checkpoints, so leave out --resume" train --algorithm fedyogi --resume
     refused 1 "start 2 ranks or more" train "${small[@]}"
+    printf 'client_id\na\nb\na\n' >"$scratch/map.csv"
+    refused 1 "names only 2 clients" train -n 3 --samples 3 --partition "file:$scratch/map.csv"
     refused 1 int3 train -n 3 "${small[@]}" --codec int3
     refused 1 "401 clients cannot share 400" train -n 2 "${small[@]}" --clients 401
     refused 1 "only 12 clients" train -n 2 "${small[@]}" --clients-per-round 13

@@ -266,7 +266,21 @@ static void a_map_numbers_clients_by_first_appearance(void **state)
     assert_memory_equal(map.owners, ((uint32_t[]){0, 1, 0, 2}), 4 * sizeof(uint32_t));
     free(map.owners);
 
+    static const char *const saved[] = {
+        "\"client_id\",\"label\"\n\"a\",0\n\"b\",1\n",
+        "c\na\n# a remark\nb\n",
+        "# a title\nclient_id,label\n\"#1\",0\nb,1\n",
+    };
+    for (size_t i = 0; i < sizeof saved / sizeof saved[0]; i++) {
+        if (read_map(saved[i], 2, &map, &failure) < 0)
+            fail_msg("%s", failure.text);
+        assert_int_equal(map.clients, 2);
+        free(map.owners);
+    }
+
     static const char *const refused[][2] = {
+        {"id\n#1\na\nb\n", "line 2: this could be a comment"},
+        {",id\n0,a\n1,a\n", "index=False"},
         {"", "has 0 rows"},
         {"id\na\n", "has 1 rows"},
         {"id\na\nb\nc\n", "line 4: there are only 2"},
