@@ -1,5 +1,6 @@
 /* Jobs that start without their last ranks. */
 #include "tests/conformance/cases.h"
+#include "tests/support/buffer.h"
 #include "tests/support/membership.h"
 #include "tests/support/reduction.h"
 

@@ -92,7 +92,7 @@ void pull_patterns(struct rank *r, gw_store *store, const gw_table_options *tabl
 
 /* Above the counters of any case. */
 enum {
-    STALLED = BOARD_COUNTERS - 2,
+    STALLED = BOARD_COUNTERS - 3,
     RELEASED,
 };
 
