@@ -90,6 +90,8 @@ int gw_job_check(const gw_config *config, char *detail, size_t capacity)
         error = gw_config_place(comm.settings, &comm.rank, &comm.size);
     if (!error)
         error = check_pinning(&comm);
+    if (!error)
+        error = gw_meeting_count(&(struct gw_meeting){.comm = &comm});
     if (!error && comm.size > 1)
         error = describe_meeting(&comm, text);
     gw_config_free(comm.settings);

@@ -2,11 +2,27 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "trainer/clock.h"
 #include "trainer/federated/roles.h"
 #include "trainer/job.h"
 #include "trainer/output/output.h"
+
+static long setting(const char *name)
+{
+    return strtol(gw_setting_value(NULL, name, NULL), NULL, 10);
+}
+
+long train_first_late_rank(void)
+{
+    return (setting("GW_SIZE") > 0 ? setting("GW_SIZE") : 1) - setting("GW_LATE_RANKS");
+}
+
+bool train_is_late(void)
+{
+    return setting("GW_RANK") > 0 && setting("GW_RANK") >= train_first_late_rank();
+}
 
 /* Batches are always full: one that reaches the end of the share goes on into the next pass. */
 static void fill_batch(struct job *job)

@@ -29,6 +29,10 @@ enum kind {
     TAUS,
 };
 
+enum {
+    REJOIN_FLAG = 1
+};
+
 static const struct flag {
     const char *name;
     enum users users;
@@ -37,7 +41,8 @@ static const struct flag {
     double least, most, usual;
 } flags[] = {
     {"--test-every", FEDERATED | TAU, COUNT, AT(server.test_every), 1, INT_MAX, 0},
-    {"--rejoin-timeout", FEDERATED | TAU, REAL, AT(server.rejoin_timeout), 0, 1e6, 60},
+    [REJOIN_FLAG] = {"--rejoin-timeout", FEDERATED | TAU, REAL, AT(server.rejoin_timeout), 0, 1e6,
+                     60},
     {"--clients", FEDERATED, COUNT, AT(federated.clients), 1, 1e8, 0},
     {"--clients-per-round", FEDERATED, COUNT, AT(federated.clients_per_round), 1, 1e8, 0},
     {"--rounds", FEDERATED, COUNT, AT(federated.rounds), 1, INT_MAX, 0},
@@ -180,6 +185,9 @@ static void complete_federated(struct train_settings *settings, enum users user)
     settings->batch = settings->batch == TRAIN_BATCH_UNSET ? 32 : settings->batch;
     if (settings->exchange.local_steps == 0)
         settings->exchange.local_steps = 10;
+    if (settings->partition.kind == PARTITION_BY_LABEL &&
+        settings->model->by_label_learning_rate > 0)
+        default_to(&settings->learning_rate, settings->model->by_label_learning_rate);
     default_to(&settings->learning_rate, settings->model->learning_rate);
     default_to(&settings->momentum, 0);
     default_to(&settings->weight_decay, 0);
@@ -224,8 +232,10 @@ bool served_complete(struct train_options *options)
         complete_federated(settings, user);
     /* With -n, the job lasts as long as its server, and no rank is restarted. */
     options->launch.follows_rank_0 = true;
-    if (options->launch.ranks > 0)
+    if (options->launch.ranks > 0) {
+        note_unused(options, options->served_flags >> REJOIN_FLAG & 1, flags[REJOIN_FLAG].name);
         settings->server.rejoin_timeout = 0;
+    }
 
     if (settings->checkpoint || settings->checkpoint_steps || settings->resume)
         return usage_error(COMMAND, "--algorithm %s saves no checkpoints, so leave out %s",

@@ -77,8 +77,8 @@ static void show_failure(struct screen *screen, const struct train_outcome *outc
     progress_erase(&screen->progress);
     fprintf(stderr, "gradwire train: %s\n", outcome->failure.text);
     /* While a server lives, the run goes on without a rank, and the last line is the server's. */
-    bool run_goes_on = screen->options->settings.algorithm->serve && outcome->comm &&
-                       !speaks(screen) && result != -ECONNRESET;
+    bool run_goes_on = screen->options->settings.algorithm->serve &&
+                       (outcome->comm ? !speaks(screen) && result != -ECONNRESET : train_is_late());
     if (screen->format->error && !run_goes_on)
         screen->format->error(outcome, result == -EDOM);
 }

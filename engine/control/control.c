@@ -279,8 +279,8 @@ static void go_without_the_late(struct gw_control *control)
 {
     for (int rank = control->meeting.first_late; rank < control->comm->size; rank++)
         gw_member_accuse(control, rank, GW_EXITED,
-                         "has not joined yet, as GW_LATE_RANKS allows; gw_shrink gives a "
-                         "communicator of those that have");
+                         "was absent at the start, as GW_LATE_RANKS allows; gw_shrink gives a "
+                         "communicator of the ranks that are there");
 }
 
 static void *run(void *argument)

@@ -81,8 +81,8 @@ static bool admit(struct host *host, struct gw_connection *connection,
         snprintf(text, sizeof text, "rank %u has GW_SIZE=%u, but rank 0 has %u; give all the same",
                  hello->subject, hello->value, size);
     } else if (hello->subject >= (uint32_t)host->meeting->first_late) {
-        snprintf(text, sizeof text, "rank 0 expects rank %u to come late; give all one GW_LATE_RANKS",
-                 hello->subject);
+        snprintf(text, sizeof text,
+                 "rank 0 expects rank %u to come late; give all one GW_LATE_RANKS", hello->subject);
     } else if (host->present[hello->subject]) {
         snprintf(text, sizeof text,
                  "two processes claim to be rank %u; give each its own GW_RANK, and each job its "

@@ -64,7 +64,10 @@ int gw_meeting_hold(struct gw_meeting *meeting)
                                           : gw_meeting_visit(meeting);
     for (int rank = 0; !error && rank < comm->size; rank++)
         if ((meeting->cards[rank].lanes == 0) != (rank >= meeting->first_late))
-            error = gw_fail(-EINVAL, "rank %d and rank 0 differ on whether rank %d comes late; give all one GW_LATE_RANKS", comm->rank, rank);
+            error = gw_fail(-EINVAL,
+                            "rank %d and rank 0 differ on whether rank %d comes late; give all one "
+                            "GW_LATE_RANKS",
+                            comm->rank, rank);
         else if (rank < meeting->first_late && meeting->cards[rank].lanes != comm->lane_count)
             error =
                 gw_fail(-EINVAL, "rank %d has %u lanes and rank %d has %u; give all one GW_LANES",

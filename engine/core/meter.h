@@ -35,7 +35,8 @@ static inline void gw_meter_frame(struct gw_traffic *traffic, const struct gw_he
     traffic->wire_bytes += GW_HEADER_BYTES + bytes;
     /* Only its operation knows what a shard stands for, so streams count those. */
     if (header->kind == GW_FRAME_MESSAGE || header->kind == GW_FRAME_FILL ||
-        header->kind == GW_FRAME_DATA || (header->kind >= GW_FRAME_PULL && header->kind <= GW_FRAME_ROWS))
+        header->kind == GW_FRAME_DATA ||
+        (header->kind >= GW_FRAME_PULL && header->kind <= GW_FRAME_ROWS))
         traffic->raw_bytes += bytes;
 }
 

@@ -153,7 +153,7 @@ static void put_arguments(struct sheet *sheet, const struct gw_deed *deed, bool 
     FILE *file = sheet->file;
     fprintf(file, ",\"args\":{\"finished\":%s", over ? "true" : "false");
     if (deed->kind == GW_DEED_ROWS ? deed->amount > 0
- : deed->kind != GW_DEED_MESSAGE || deed->number != GW_ANY_TAG)
+                                   : deed->kind != GW_DEED_MESSAGE || deed->number != GW_ANY_TAG)
         fprintf(file, ",\"%s\":%" PRIu64, counted[deed->kind], deed->number);
     if (deed->kind == GW_DEED_MESSAGE)
         fprintf(file, ",\"bytes\":%" PRIu64, deed->amount);

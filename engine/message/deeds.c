@@ -49,7 +49,8 @@ static void show_requests(struct gw_list *list, struct gw_witness *witness)
             continue;
         struct gw_deed deed = {0};
         describe(request, &deed);
-        bool blocks = !(request->detached || request->boxed) || request->watched || request->overdue;
+        bool blocks =
+            !(request->detached || request->boxed) || request->watched || request->overdue;
         witness->see(witness, &deed, blocks ? GW_DEED_BLOCKS : GW_DEED_OPEN);
     }
 }

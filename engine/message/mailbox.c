@@ -88,8 +88,8 @@ static int open_mailbox(struct gw_lane *lane)
     struct gw_mailbox *mailbox = calloc(1, sizeof *mailbox);
     if (!mailbox)
         return -ENOMEM;
-    struct gw_list *lists[] = {&mailbox->circles, &mailbox->borrowed, &mailbox->granting,
-                               &mailbox->verifying, &mailbox->busy, &mailbox->vigils};
+    struct gw_list *lists[] = {&mailbox->circles,   &mailbox->borrowed, &mailbox->granting,
+                               &mailbox->verifying, &mailbox->busy,     &mailbox->vigils};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
     mailbox->lane = lane;

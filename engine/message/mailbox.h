@@ -59,7 +59,7 @@ struct gw_request {
     bool leaves_no_gap; /* its payload waits for earlier ones with its tag, which could be lost */
     struct gw_subscriber *subscriber;
     /* For the journal. */
-    bool boxed; /* an inbox or an outbox started it */
+    bool boxed;                   /* an inbox or an outbox started it */
     bool detached;                /* from gw_isend or gw_irecv */
     atomic_bool watched, overdue; /* a thread is in gw_wait; a wait for it has timed out */
     uint64_t began;

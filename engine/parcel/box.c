@@ -102,6 +102,9 @@ int gw_box_open(struct gw_box *box, gw_comm *comm, uint32_t tag, const gw_box_op
         return error;
     if (tag == GW_ANY_TAG)
         return gw_fail(-EINVAL, "the tag 0xffffffff means any tag; give a box another");
+    if (options->awaits_rejoin && comm != comm->world)
+        return gw_fail(-EINVAL, "no rank rejoins a group; clear awaits_rejoin, or use the "
+                                "communicator from gw_open");
     box->subscriber.comm = comm;
     box->tag = tag;
     box->options.window = options->window ? options->window : WINDOW_DEFAULT;

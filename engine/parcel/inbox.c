@@ -18,10 +18,13 @@ struct sender {
     int rank;
     uint32_t incarnation;
     gw_request *request;
-    bool gone;      /* that life, as the caller has been told */
-    bool has_ended; /* `epoch`, which some other sender has not */
+    bool gone; /* that life, as the caller has been told */
+    /* The mark with which it has ended `epoch`, while some other sender has not; or NULL. */
+    const void *mark;
     uint64_t epoch;
-    struct gw_letter *fetched; /* while the inbox closes */
+    /* While the inbox closes. */
+    struct gw_letter *fetched;
+    int fetch_error;
 };
 
 struct gw_inbox {
@@ -84,6 +87,25 @@ static void note_departure(struct gw_lane *lane, struct search *search, struct s
     sender->gone = true;
 }
 
+/* Smaller parcels can overtake one that is under way, and must not outlive it. */
+static void drop_with_all_behind(struct gw_letter *lost)
+{
+    GW_LIST_EACH (at, &lost->from->letters) {
+        struct gw_letter *letter = GW_CONTAINER(at, struct gw_letter, in_sender);
+        if (letter->circle == lost->circle && letter->tag == lost->tag)
+            gw_letter_free(letter);
+    }
+    gw_letter_free(lost);
+}
+
+static void drop_unfetched(struct gw_letter *letter, int error)
+{
+    if (error == -ECONNRESET)
+        drop_with_all_behind(letter);
+    else
+        gw_letter_free(letter);
+}
+
 static void collect(struct gw_lane *lane, struct search *search, struct sender *sender,
                     struct gw_peer *peer)
 {
@@ -92,7 +114,7 @@ static void collect(struct gw_lane *lane, struct search *search, struct sender *
         search->delivery->message = request->data;
         search->delivery->bytes = request->status.bytes;
     } else if (request->letter) {
-        gw_letter_free(request->letter);
+        drop_unfetched(request->letter, request->error);
     }
     if (request->error == -ECONNRESET)
         note_departure(lane, search, sender, peer);
@@ -107,7 +129,7 @@ static void collect(struct gw_lane *lane, struct search *search, struct sender *
 /* Returns whether this sender had an event, or an error. */
 static bool look_at(struct gw_lane *lane, struct search *search, struct sender *sender)
 {
-    if (sender->has_ended || (sender->request && !gw_request_is_done(sender->request)))
+    if (sender->mark || (sender->request && !gw_request_is_done(sender->request)))
         return false;
     struct gw_peer *peer = peer_of(lane, search->inbox, sender);
     bool has_rejoined = peer && peer->incarnation != sender->incarnation;
@@ -170,9 +192,11 @@ static int unpack(gw_inbox *inbox, struct sender *sender, gw_delivery *delivery)
                        gw_world_rank(comm, sender->rank), inbox->box.tag, flaw);
     }
     if (manifest.kind == GW_MANIFEST_END_MARK) {
-        sender->has_ended = !inbox->has_ended || manifest.round > inbox->epoch;
         sender->epoch = manifest.round;
-        gw_release(comm, delivery->message);
+        if (!inbox->has_ended || manifest.round > inbox->epoch)
+            sender->mark = delivery->message;
+        else
+            gw_release(comm, delivery->message);
         return GO_ON;
     }
     gw_meter_saved(comm, sender->rank, GW_RECEIVED, delivery->bytes,
@@ -203,7 +227,7 @@ static const struct sender *awaited_after(const gw_inbox *inbox, const struct se
 {
     const struct sender *at = previous ? previous + 1 : inbox->senders;
     for (; at < inbox->senders + inbox->sender_count; at++)
-        if (!at->gone && !at->has_ended)
+        if (!at->gone && !at->mark)
             return at;
     return NULL;
 }
@@ -213,15 +237,19 @@ static bool end_epoch(gw_inbox *inbox, gw_delivery *delivery)
 {
     const struct sender *earliest = NULL;
     for (const struct sender *at = inbox->senders; at < inbox->senders + inbox->sender_count; at++)
-        if (at->has_ended && (!earliest || at->epoch < earliest->epoch))
+        if (at->mark && (!earliest || at->epoch < earliest->epoch))
             earliest = at;
     if (!earliest)
         return false;
     inbox->has_ended = true;
     inbox->epoch = delivery->round = earliest->epoch;
     delivery->event = GW_EVENT_EPOCH_END;
-    for (size_t i = 0; i < inbox->sender_count; i++)
-        inbox->senders[i].has_ended &= inbox->senders[i].epoch > inbox->epoch;
+    for (struct sender *at = inbox->senders; at < inbox->senders + inbox->sender_count; at++) {
+        if (at->mark && at->epoch <= inbox->epoch) {
+            gw_release(comm_of(inbox), at->mark);
+            at->mark = NULL;
+        }
+    }
     return true;
 }
 
@@ -246,7 +274,7 @@ static int conclude(const struct search *search)
 {
     gw_inbox *inbox = search->inbox;
     const struct sender *only = search->only;
-    if (only && only->has_ended)
+    if (only && only->mark)
         return gw_fail(-ENOMSG,
                        "rank %d has ended epoch %llu; take from GW_ANY_PEER until all senders have",
                        gw_world_rank(comm_of(inbox), only->rank), (unsigned long long)only->epoch);
@@ -277,8 +305,9 @@ static int all_are_silent(const gw_inbox *inbox, const struct gw_timeout *limit)
                                      count ? ", " : "", gw_world_rank(comm_of(inbox), at->rank));
     if (count > SENDERS_NAMED_MAX)
         snprintf(names + used, sizeof names - used, " or %zu more", count - SENDERS_NAMED_MAX);
-    return count ? fail_after_waiting(inbox, limit, names, "they send")
-                 : fail_after_waiting(inbox, limit, "any rank, as all have gone", "one is restarted");
+    return count
+               ? fail_after_waiting(inbox, limit, names, "they send")
+               : fail_after_waiting(inbox, limit, "any rank, as all have gone", "one is restarted");
 }
 
 /* Returns once there may be an event. */
@@ -360,30 +389,35 @@ static void cancel_on_lane(struct gw_lane *lane, void *argument)
     }
 }
 
+static void put_back(struct gw_letter *letter, const struct gw_peer *latest_life)
+{
+    if (letter->from->peer == latest_life)
+        gw_receive_put_back(letter);
+    else
+        gw_letter_free(letter);
+}
+
 static void put_back_on_lane(struct gw_lane *lane, void *argument)
 {
     gw_inbox *inbox = argument;
     for (struct sender *at = inbox->senders; at < inbox->senders + inbox->sender_count; at++) {
-        if (at->fetched && at->fetched->from->peer == peer_of(lane, inbox, at))
-            gw_receive_put_back(at->fetched);
-        else if (at->fetched)
-            gw_letter_free(at->fetched);
+        if (at->mark)
+            put_back((void *)((const uint8_t *)at->mark - GW_BLOCK_HEAD), peer_of(lane, inbox, at));
+        if (at->fetched && !at->fetch_error)
+            put_back(at->fetched, peer_of(lane, inbox, at));
+        else if (at->fetched && at->fetch_error != -ECANCELED)
+            drop_unfetched(at->fetched, at->fetch_error);
     }
 }
 
 static void stop_fetching(gw_inbox *inbox)
 {
-    gw_comm *comm = comm_of(inbox);
+    struct gw_lane *lane = comm_of(inbox)->lanes[0];
     release_refused(inbox);
-    gw_progress_call(comm->lanes[0], cancel_on_lane, inbox);
-    for (struct sender *at = inbox->senders; at < inbox->senders + inbox->sender_count; at++) {
-        int error = at->request ? gw_box_cancel(&at->request) : 0;
-        if (error && error != -ECANCELED && at->fetched)
-            gw_release(comm, gw_block_payload(at->fetched));
-        if (error)
-            at->fetched = NULL;
-    }
-    gw_progress_call(comm->lanes[0], put_back_on_lane, inbox);
+    gw_progress_call(lane, cancel_on_lane, inbox);
+    for (struct sender *at = inbox->senders; at < inbox->senders + inbox->sender_count; at++)
+        at->fetch_error = at->request ? gw_box_cancel(&at->request) : 0;
+    gw_progress_call(lane, put_back_on_lane, inbox);
 }
 
 void gw_inbox_close(gw_inbox *inbox)

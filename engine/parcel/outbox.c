@@ -236,8 +236,7 @@ static void start_on_lane(struct gw_lane *lane, void *argument)
 }
 
 static int dispatch_to(gw_outbox *outbox, const int *peers, size_t peer_count,
-                       const gw_parcel *parcel, enum gw_manifest_kind kind,
-                       struct call *call)
+                       const gw_parcel *parcel, enum gw_manifest_kind kind, struct call *call)
 {
     size_t bound = 0;
     int error = gw_arrays_measure(parcel, &bound);
@@ -258,7 +257,8 @@ static int dispatch_to(gw_outbox *outbox, const int *peers, size_t peer_count,
     error = take_requests(&dispatch);
     if (!error) {
         error = gw_arrays_pack(parcel, kind, dispatch.crate->memory, &dispatch.crate->bytes);
-        dispatch.raw_bytes = gw_arrays_raw_bytes(dispatch.crate->memory, dispatch.crate->bytes, parcel->array_count);
+        dispatch.raw_bytes =
+            gw_arrays_raw_bytes(dispatch.crate->memory, dispatch.crate->bytes, parcel->array_count);
         gw_progress_call(comm_of(outbox)->lanes[0], start_on_lane, &dispatch);
     }
     shelve_if_unused(outbox, dispatch.crate);
@@ -319,13 +319,13 @@ int gw_outbox_flush(gw_outbox *outbox, double timeout)
 
 /* ---- Opening and closing ---- */
 
-/* All in one turn, so that no parcel can be granted after an earlier one was withdrawn. */
+/* The latest first, so that no parcel can be granted after an earlier one was withdrawn. */
 static void withdraw_on_lane(struct gw_lane *lane, void *argument)
 {
     (void)lane;
     gw_outbox *outbox = argument;
     GW_LIST_EACH (at, &outbox->busy) {
-        for (unsigned place = 0; place < queue_at(at)->count; place++) {
+        for (unsigned place = queue_at(at)->count; place-- > 0;) {
             gw_request *request = shipment_at(outbox, queue_at(at), place)->request;
             if (!gw_request_is_done(request))
                 gw_send_cancel(request);
@@ -352,7 +352,8 @@ static void destroy(gw_outbox *outbox)
     free(outbox);
 }
 
-/* A program that closes because of an interrupt should not lose what healthy receivers would get. */
+/* A program that closes because of an interrupt should not lose what healthy receivers would get.
+ */
 static int flush_at_last(gw_outbox *outbox, double timeout)
 {
     struct call call = {.name = "gw_outbox_close"};

@@ -37,6 +37,7 @@ static struct head head_of(const gw_table_info *info)
 static void begin_checksum(struct gw_table_file *file)
 {
     struct head head = head_of(&file->info);
+    file->body_read = 0;
     crypto_generichash_init(&file->checksum, NULL, 0, CHECKSUM_BYTES);
     crypto_generichash_update(&file->checksum, (const uint8_t *)&head, sizeof head);
 }
@@ -128,6 +129,7 @@ int gw_table_file_open(struct gw_table_file *file, const char *path)
 int gw_table_file_read(struct gw_table_file *file, void *data, size_t bytes)
 {
     int error = read_exactly(file, data, bytes);
+    file->body_read += bytes;
     if (!error)
         crypto_generichash_update(&file->checksum, data, bytes);
     return error;

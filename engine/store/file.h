@@ -11,7 +11,7 @@ struct gw_table_file {
     const char *path;
     int fd;
     gw_table_info info;
-    uint64_t body_bytes;
+    uint64_t body_bytes, body_read;
     /* While it is written. */
     char target[PATH_MAX], temporary[PATH_MAX];
 };

@@ -8,6 +8,8 @@
 
 #define BOTH_ROLES (GW_STORE_SERVER | GW_STORE_CLIENT)
 
+#define INTERRUPTED_CLOSE (250 * GW_MILLISECOND)
+
 enum {
     DONE_TAG = 1
 };
@@ -36,6 +38,7 @@ static int destroy(gw_store *store, int error)
     pthread_mutex_destroy(&store->lock);
     free(store->roles);
     free(store->routes);
+    free(store->goodbyes);
     free(store->route_to);
     free(store->visitors);
     free(store);
@@ -96,9 +99,10 @@ static int lay_routes(gw_store *store)
     const gw_comm *comm = store->comm;
     bool serves = store->roles[comm->rank] & GW_STORE_SERVER;
     store->routes = calloc(gw_max((size_t)store->server_count, 1), sizeof *store->routes);
+    store->goodbyes = calloc(gw_max((size_t)store->server_count, 1), sizeof *store->goodbyes);
     store->route_to = calloc((size_t)comm->size, sizeof *store->route_to);
     store->visitors = serves ? calloc((size_t)comm->size, sizeof *store->visitors) : NULL;
-    if (!store->routes || !store->route_to || (serves && !store->visitors))
+    if (!store->routes || !store->goodbyes || !store->route_to || (serves && !store->visitors))
         return gw_fail_system(ENOMEM, "open a store");
     for (int rank = 0, server = 0; rank < comm->size; rank++) {
         if (serves)
@@ -145,10 +149,23 @@ static int say_done(gw_store *store, const char *call, uint64_t span)
     if (error)
         return error;
     store->has_said_done = true;
-    /* Nobody waits for these, so no interrupt keeps them back. Closing delivers and frees them. */
-    for (gw_request *send; store->servers_told < store->server_count; store->servers_told++) {
+    for (; store->servers_told < store->server_count; store->servers_told++) {
         int rank = store->routes[store->servers_told].rank;
-        if (rank != store->comm->rank && (error = gw_isend(store->comm, rank, DONE_TAG, NULL, 0, &send)))
+        gw_request **send = &store->goodbyes[store->servers_told];
+        if (rank != store->comm->rank &&
+            (error = gw_isend(store->comm, rank, DONE_TAG, NULL, 0, send)))
+            return error;
+    }
+    return 0;
+}
+
+/* One waits for its receive if unread messages have spent the budget, and closing would drop it. */
+static int await_goodbyes(gw_store *store, uint64_t span)
+{
+    for (int server = 0; server < store->server_count; server++) {
+        gw_request **send = &store->goodbyes[server];
+        int error = *send ? gw_wait(send, gw_seconds(span), NULL) : 0;
+        if (error && error != -ECONNRESET)
             return error;
     }
     return 0;
@@ -178,7 +195,8 @@ static int await_client(gw_store *store, int rank, const char *call, uint64_t sp
         .comm = store->comm,
         .deed = {.name = call, .peer = gw_world_rank(store->comm, rank), .kind = GW_DEED_ROWS}};
     gw_vigil_begin(&vigil);
-    error = gw_vigil_end(&vigil, &limit, await_while_serving(store, &store->farewell->done, &limit));
+    error =
+        gw_vigil_end(&vigil, &limit, await_while_serving(store, &store->farewell->done, &limit));
     if (error == -EINTR)
         return gw_fail(error, "%s was interrupted, and rank %d has not finished with the store",
                        call, vigil.deed.peer);
@@ -220,7 +238,8 @@ static int await_clients(gw_store *store, const char *call, uint64_t span)
 static int finish(gw_store *store, const char *call, uint64_t span)
 {
     int error = store->clients ? say_done(store, call, span) : 0;
-    if (error || (store->visitors && (error = await_clients(store, call, span))))
+    if (error || (store->visitors && (error = await_clients(store, call, span))) ||
+        (error = await_goodbyes(store, span)))
         return error;
     store->has_finished = true;
     return store->first_death[0] ? gw_fail(-ECONNRESET, "%s", store->first_death) : 0;
@@ -235,6 +254,19 @@ int gw_store_finish(gw_store *store, double timeout)
     return finish(store, __func__, span);
 }
 
+/* A client that closes because of an interrupt should not lose what healthy servers would take. */
+static int finish_at_last(gw_store *store, const char *call)
+{
+    int error = finish(store, call, store->comm->op_timeout);
+    if (error != -EINTR || !store->clients)
+        return error;
+    gw_interrupt *interrupt = gw_interrupt_watch(NULL);
+    if (!(error = say_done(store, call, INTERRUPTED_CLOSE)))
+        error = await_goodbyes(store, INTERRUPTED_CLOSE);
+    gw_interrupt_watch(interrupt);
+    return error || store->visitors ? gw_fail(-EINTR, "%s was interrupted", call) : 0;
+}
+
 int gw_store_close(gw_store *store)
 {
     if (!store)
@@ -242,5 +274,6 @@ int gw_store_close(gw_store *store)
     int error = gw_store_check(store);
     if (error)
         return error;
-    return destroy(store, store->has_finished ? 0 : finish(store, __func__, store->comm->op_timeout));
+    error = store->has_finished ? 0 : finish_at_last(store, __func__);
+    return destroy(store, error ? error : gw_store_unheard_failure(store));
 }

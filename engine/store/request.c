@@ -14,22 +14,36 @@ enum {
 
 /* ---- Requests are kept for reuse, so after warm-up none is allocated ---- */
 
-static struct gw_store_request *take_request(gw_store *store)
+static struct gw_store_request *make_request(gw_store *store, unsigned scratch_class)
 {
-    pthread_mutex_lock(&store->lock);
-    struct gw_store_request *request = store->spare;
-    if (request) {
-        store->spare = request->next_spare;
-    } else {
-        gw_count_allocation(&store->comm->world->allocations);
-        request = calloc(1, sizeof *request + (size_t)store->server_count * sizeof(struct gw_leg));
-        if (request) {
-            request->task.run = gw_client_start;
-            request->store = store;
-            request->next_made = store->made;
-            store->made = request;
-        }
+    gw_count_allocation(&store->comm->world->allocations);
+    struct gw_store_request *request =
+        calloc(1, sizeof *request + (size_t)store->server_count * sizeof(struct gw_leg));
+    uint64_t *scratch = reallocarray(NULL, (size_t)1 << scratch_class, sizeof *scratch);
+    if (!request || !scratch) {
+        free(request);
+        free(scratch);
+        return NULL;
     }
+    request->task.run = gw_client_start;
+    request->store = store;
+    request->scratch = scratch;
+    request->scratch_class = scratch_class;
+    request->next_made = store->made;
+    return store->made = request;
+}
+
+/* By size, or each of many small requests would some time be grown for a large one. */
+static struct gw_store_request *take_request(gw_store *store, size_t rows)
+{
+    size_t words = gw_max(store->server_count == 1 ? rows : 3 * rows, SMALLEST_SCRATCH);
+    unsigned scratch_class = 64 - (unsigned)__builtin_clzll(words - 1);
+    pthread_mutex_lock(&store->lock);
+    struct gw_store_request *request = store->spare[scratch_class];
+    if (request)
+        store->spare[scratch_class] = request->next_spare;
+    else
+        request = make_request(store, scratch_class);
     pthread_mutex_unlock(&store->lock);
     return request;
 }
@@ -37,9 +51,10 @@ static struct gw_store_request *take_request(gw_store *store)
 static void give_request(struct gw_store_request *request)
 {
     gw_store *store = request->store;
+    request->error = 0;
     pthread_mutex_lock(&store->lock);
-    request->next_spare = store->spare;
-    store->spare = request;
+    request->next_spare = store->spare[request->scratch_class];
+    store->spare[request->scratch_class] = request;
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -50,18 +65,6 @@ void gw_store_free_requests(gw_store *store)
         free(request->scratch);
         free(request);
     }
-}
-
-static bool reserve_scratch(struct gw_store_request *request, size_t words)
-{
-    if (request->scratch && words <= request->scratch_words)
-        return true;
-    gw_count_allocation(&request->store->comm->world->allocations);
-    free(request->scratch);
-    /* With room to spare, since batches often differ a little in size. */
-    request->scratch_words = gw_max(words + words / 2, SMALLEST_SCRATCH);
-    request->scratch = reallocarray(NULL, request->scratch_words, sizeof *request->scratch);
-    return request->scratch != NULL;
 }
 
 /* ---- Preparing ---- */
@@ -96,8 +99,6 @@ static int route_rows(struct gw_store_request *request, const int64_t *ids, size
 {
     const struct gw_table *table = request->order.table;
     int servers = request->store->server_count;
-    if (!reserve_scratch(request, servers == 1 ? count : 3 * count))
-        return gw_fail_system(ENOMEM, "make a request");
     size_t valid = gw_map_translate(&table->map, ids, count, request->scratch);
     if (valid < count)
         return gw_store_no_such_row(table, ids[valid]);
@@ -119,7 +120,7 @@ static int route_rows(struct gw_store_request *request, const int64_t *ids, size
 static int prepare(gw_store *store, const struct gw_store_order *order, const int64_t *ids,
                    size_t count, struct gw_store_request **prepared)
 {
-    struct gw_store_request *request = take_request(store);
+    struct gw_store_request *request = take_request(store, count);
     if (!request) {
         gw_fail_system(ENOMEM, "make a request");
         return -ENOMEM;
@@ -127,7 +128,6 @@ static int prepare(gw_store *store, const struct gw_store_order *order, const in
     request->order = *order;
     request->row_count = count;
     atomic_store_explicit(&request->watched, false, memory_order_relaxed);
-    request->error = 0;
     request->refusal = GW_NOT_REFUSED;
     atomic_store_explicit(&request->done, false, memory_order_relaxed);
     int error = order->table ? route_rows(request, ids, count) : 0;
@@ -241,6 +241,14 @@ static bool has_finished(const struct gw_store_request *request)
     return atomic_load_explicit(&request->done, memory_order_acquire);
 }
 
+int gw_store_unheard_failure(const gw_store *store)
+{
+    for (const struct gw_store_request *at = store->made; at; at = at->next_made)
+        if (has_finished(at) && at->error && at->order.pushes)
+            return explain(at);
+    return 0;
+}
+
 /* For a request that has not finished when the lane comes to it. */
 struct visit {
     struct gw_store_request *request;
@@ -313,7 +321,8 @@ static int gave_up(const struct gw_store_request *request, int error, uint64_t s
     return gw_fail(error,
                    "the %s table \"%s\" had no answer within %g s from %s; check that server and "
                    "its callbacks%s",
-                   kind_of(request), request->order.table->name, gw_seconds(span), chain->text, hint);
+                   kind_of(request), request->order.table->name, gw_seconds(span), chain->text,
+                   hint);
 }
 
 static int complete_within(struct gw_store_request *request, uint64_t span)
@@ -355,7 +364,8 @@ int gw_store_span(const gw_store *store, double timeout, uint64_t *span)
 
 /* ---- The public calls ---- */
 
-static struct gw_store_order push_of(const char *call, const void *values, gw_update update, double rate)
+static struct gw_store_order push_of(const char *call, const void *values, gw_update update,
+                                     double rate)
 {
     return (struct gw_store_order){
         .call = call, .pushes = true, .update = update, .rate = rate, .buffer = (uint8_t *)values};

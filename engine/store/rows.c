@@ -202,7 +202,9 @@ static int call_back(const struct gw_piece *piece, const struct gw_grid *from, d
                                  row_at(&rows, i), row_at(from, i), table->width, rate);
     }
     in_callback = false;
-    return result < -GW_ERRNO_MAX ? -EIO : result < 0 ? result : 0;
+    /* With these three, a wait says that its request goes on. */
+    bool misleads = result == -ETIMEDOUT || result == -EINTR || result == -EINPROGRESS;
+    return misleads || result < -GW_ERRNO_MAX ? -EIO : result < 0 ? result : 0;
 }
 
 int gw_piece_update(const struct gw_piece *piece, const struct gw_grid *from, gw_update update,

@@ -57,7 +57,8 @@ enum direction {
 static int move_plane(struct transfer *transfer, enum gw_plane plane, enum direction direction)
 {
     const struct gw_table *table = transfer->table;
-    struct gw_store_order order = {.call = transfer->call, .table = table,
+    struct gw_store_order order = {.call = transfer->call,
+                                   .table = table,
                                    .plane = plane,
                                    .pushes = direction != TO_FILE,
                                    .update = GW_UPDATE_OVERWRITE,
@@ -95,18 +96,26 @@ int gw_store_save(gw_store *store, const char *name, const char *path)
     return end(&transfer, error);
 }
 
-/* Damage comes first, since it can also make the shape look wrong. */
-static int check_file(struct transfer *transfer)
+static int verify_the_rest(struct transfer *transfer)
 {
     struct gw_table_file *file = &transfer->file;
     int error = 0;
-    for (uint64_t done = 0; done < file->body_bytes && !error; done += transfer->buffer_bytes) {
+    while (!error && file->body_read < file->body_bytes) {
         if (gw_is_interrupted())
             return gw_fail(-EINTR, "%s was interrupted", transfer->call);
-        error = gw_table_file_read(file, transfer->buffer,
-                                   gw_min(file->body_bytes - done, transfer->buffer_bytes));
+        error =
+            gw_table_file_read(file, transfer->buffer,
+                               gw_min(file->body_bytes - file->body_read, transfer->buffer_bytes));
     }
-    if (error || (error = gw_table_file_verify(file)))
+    return error ? error : gw_table_file_verify(file);
+}
+
+/* Damage comes first, since it can also make the shape look wrong. */
+static int check_file(struct transfer *transfer)
+{
+    const struct gw_table_file *file = &transfer->file;
+    int error = verify_the_rest(transfer);
+    if (error)
         return error;
     const struct gw_table *table = transfer->table;
     const gw_table_info *saved = &file->info;
@@ -128,6 +137,20 @@ static int load_sums(struct transfer *transfer)
     return move_plane(transfer, GW_PLANE_SUMS, FROM_BUFFER);
 }
 
+/* For a file that was checked. */
+static int load_rows(struct transfer *transfer)
+{
+    int error = move_plane(transfer, GW_PLANE_VALUES, FROM_FILE);
+    if (!error && transfer->table->adagrad)
+        error = load_sums(transfer);
+    if (!error)
+        error = verify_the_rest(transfer);
+    if (error != -EBADMSG)
+        return error;
+    return gw_fail(-ESTALE, "the saved table %.400s changed while it was loaded; load it again",
+                   transfer->file.path);
+}
+
 int gw_store_load(gw_store *store, const char *name, const char *path)
 {
     struct transfer transfer = {.call = __func__};
@@ -136,9 +159,7 @@ int gw_store_load(gw_store *store, const char *name, const char *path)
         return end(&transfer, error);
     error = check_file(&transfer);
     if (!error)
-        error = move_plane(&transfer, GW_PLANE_VALUES, FROM_FILE);
-    if (!error && transfer.table->adagrad)
-        error = load_sums(&transfer);
+        error = load_rows(&transfer);
     gw_table_file_close(&transfer.file);
     return end(&transfer, error);
 }

@@ -40,7 +40,8 @@ void gw_store_detach(struct gw_lane *lane, void *argument)
     (void)lane;
     gw_store *store = argument;
     while (!gw_list_empty(&store->active))
-        gw_client_abandon(GW_CONTAINER(store->active.next, struct gw_store_request, in_active), -ECANCELED);
+        gw_client_abandon(GW_CONTAINER(store->active.next, struct gw_store_request, in_active),
+                          -ECANCELED);
     GW_LIST_EACH (at, &store->busy)
         gw_server_dismiss(GW_CONTAINER(at, struct gw_visitor, in_busy));
     gw_list_remove(&store->in_lane);

@@ -18,6 +18,7 @@ enum {
     GW_PIECE_ROWS = GW_COPY_MAX / sizeof(uint64_t),
     /* In the bytes that bound a turn, a frame counts as at least this. */
     GW_FRAME_EFFORT = 1024,
+    GW_SCRATCH_CLASSES = 64,
 };
 
 /* Why a server did not do a piece, in the `operation` of its answer. */
@@ -56,7 +57,7 @@ struct gw_store_request {
     uint64_t *places;
     uint64_t *positions; /* in the buffer; NULL if they are in its order */
     uint64_t *scratch;
-    size_t scratch_words;
+    unsigned scratch_class; /* it has 2 to that power words */
     size_t row_count;
     atomic_bool watched; /* a thread waits for it */
 
@@ -119,13 +120,14 @@ struct gw_store {
     uint32_t creations;
     bool has_said_done, has_finished;
     int servers_told;
-    int clients_seen_off; /* all ranks below this are done, or dead */
-    gw_request *farewell; /* the receive from that client, or NULL */
+    gw_request **goodbyes; /* by server: the send that tells it, until that has finished */
+    int clients_seen_off;  /* all ranks below this are done, or dead */
+    gw_request *farewell;  /* the receive from that client, or NULL */
     char first_death[GW_ERROR_TEXT_MAX];
 
     pthread_mutex_t lock;
     struct gw_list tables_by_name;
-    struct gw_store_request *spare, *made;
+    struct gw_store_request *spare[GW_SCRATCH_CLASSES], *made;
 
     /* The lane's. */
     struct gw_list in_lane, tables_by_number;
@@ -161,6 +163,8 @@ int gw_store_perform(gw_store *store, const struct gw_store_order *order, const 
 int gw_store_flush(gw_store *store, const char *call, uint64_t span);
 int gw_store_span(const gw_store *store, double timeout, uint64_t *span);
 int gw_store_no_such_row(const struct gw_table *table, int64_t id);
+/* The error of a push that has failed, and that the program has not waited for; or 0. */
+int gw_store_unheard_failure(const gw_store *store);
 void gw_store_free_requests(gw_store *store);
 
 /* For the lane's owner. */

@@ -126,7 +126,8 @@ static void boxes_count_what_a_codec_saved(struct rank *r)
     static const float values[10000];
     if (r->id == 0) {
         gw_outbox *outbox = outbox_of(r);
-        gw_array array = {"x", GW_F32, 1, {COUNT_OF(values)}, values, coder_of(r, "int8"), .count = 0};
+        gw_array array = {"x",       GW_F32, 1, {COUNT_OF(values)}, values, coder_of(r, "int8"),
+                          .count = 0};
         OK(gw_outbox_send(outbox, 1, &(gw_parcel){"", 0, &array, 1}, WAIT));
         OK(gw_outbox_close(outbox, WAIT));
         gw_coder_close(array.coder);

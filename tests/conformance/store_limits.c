@@ -395,7 +395,8 @@ static void push_and_pull(gw_store *store, const int64_t *ids, const int32_t *on
         }
         /* In ever new orders, so that a request is not always reused for the same size. */
         for (size_t i = 0; i < COUNT_OF(requests); i++)
-            OK(gw_store_wait(&requests[(i + done / IN_FLIGHT * 7) % COUNT_OF(requests)], GW_DEFAULT_TIMEOUT));
+            OK(gw_store_wait(&requests[(i + done / IN_FLIGHT * 7) % COUNT_OF(requests)],
+                             GW_DEFAULT_TIMEOUT));
     }
 }
 

@@ -1,11 +1,13 @@
 /* The trainer's data sets. The target packs files itself, so that gzip's CRC is right. */
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "tests/fuzz/fuzz.h"
+#include "trainer/data/client_map.h"
 #include "trainer/data/dataset.h"
 
 /* An input's first byte. */
@@ -189,9 +191,33 @@ static void sow_csv(void)
     }
 }
 
+/* ---- Which client has each sample ---- */
+
+static bool run_map(struct fuzz_input *input)
+{
+    size_t samples = 1 + fuzz_number(input, 1) % 8;
+    fuzz_write_file("map.csv", input->data, input->bytes);
+    struct client_map map;
+    struct failure failure;
+    bool accepted = client_map_read(&map, "map.csv", samples, samples % 2, &failure) == 0;
+    if (!accepted)
+        fuzz_check_message(failure.text);
+    for (size_t i = 0; accepted && i < samples; i++)
+        FUZZ_CHECK(map.owners[i] < map.clients);
+    free(map.owners);
+    return accepted;
+}
+
+static void sow_map(void)
+{
+    fuzz_put_text("\2# a title\nclient_id,path\r\n7,a.png\n\n\"b,c\",b.png\n7,c.png");
+    fuzz_end_seed();
+}
+
 const struct fuzz_part fuzz_parts[] = {
     {"idx", NULL, sow_idx, run_idx},
     {"cifar", NULL, sow_cifar, run_cifar},
     {"csv", NULL, sow_csv, run_csv},
+    {"map", NULL, sow_map, run_map},
     {0},
 };

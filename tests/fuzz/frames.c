@@ -3,7 +3,8 @@
 #include "tests/fuzz/frames.h"
 
 enum {
-    CALLS_MAX = 24
+    CALLS_MAX = 24,
+    TABLE_ROWS = 8,
 };
 
 static const char *const codecs[FRAMES_CODECS] = {
@@ -33,6 +34,8 @@ struct program {
     size_t comm_count, request_count, pooled_count;
     gw_gossip *gossip;
     void *model;
+    gw_store *store;
+    size_t width; /* of its table, or 0 */
 };
 
 static void *tensor_of(size_t count)
@@ -138,6 +141,44 @@ static int regroup(struct program *program, enum frames_call call)
     return error;
 }
 
+static int pass_parcel(gw_comm *comm, size_t count, unsigned choice)
+{
+    gw_inbox *inbox;
+    gw_outbox *outbox;
+    gw_delivery got;
+    FUZZ_CHECK(gw_inbox_open(comm, 3, NULL, &inbox) == 0);
+    FUZZ_CHECK(gw_outbox_open(comm, 3, NULL, &outbox) == 0);
+    gw_array array = {"x", GW_F32, 1, {count}, .data = tensor_of(count)};
+    int error = gw_outbox_send(outbox, (int)(choice % 4) % comm->size,
+                               &(gw_parcel){"", 0, &array, 1}, GW_DEFAULT_TIMEOUT);
+    if (!error && !(error = gw_inbox_next(inbox, GW_ANY_PEER, GW_DEFAULT_TIMEOUT, &got)))
+        gw_delivery_release(&got);
+    gw_inbox_close(inbox);
+    gw_outbox_close(outbox, 0);
+    return error;
+}
+
+static int use_store(struct program *program, enum frames_call call, size_t count, unsigned choice)
+{
+    if (call == CALL_OPEN_STORE) {
+        if (program->store)
+            return 0;
+        program->width = choice % 2 ? 9000 : 3;
+        gw_table_options table = {sizeof table, "t", TABLE_ROWS, program->width, .adagrad = 1};
+        int error =
+            gw_store_open(program->comm, GW_STORE_SERVER | GW_STORE_CLIENT, &program->store);
+        return error ? error : gw_store_create(program->store, &table);
+    }
+    count = gw_min(count, program->width > 3 ? TABLE_ROWS : 1500);
+    int64_t *ids = fuzz_alloc(count * sizeof *ids);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (int64_t)(3 * i % TABLE_ROWS);
+    gw_rows rows = {"t", ids, count, program->width, GW_F32};
+    void *values = tensor_of(count * program->width);
+    return call == CALL_PULL ? gw_store_pull(program->store, &rows, values)
+                             : gw_store_push(program->store, &rows, values, choice % 4, 0.5);
+}
+
 static int make_call(struct program *program, struct fuzz_input *calls)
 {
     static const size_t lengths[LENGTHS] = {FRAMES_LENGTHS};
@@ -166,7 +207,11 @@ static int make_call(struct program *program, struct fuzz_input *calls)
         return gw_gossip_average(program->gossip, program->model);
     if (call == CALL_FETCH)
         return gw_gossip_fetch(program->gossip, &program->model);
-    return regroup(program, call);
+    if (call <= CALL_SHRINK)
+        return regroup(program, call);
+    if (call == CALL_PARCEL)
+        return pass_parcel(program->comm, count, choice);
+    return use_store(program, call, count, choice);
 }
 
 static bool run(struct fuzz_input *input)
@@ -184,6 +229,7 @@ static bool run(struct fuzz_input *input)
         fuzz_check_message(gw_last_error());
         all_worked = false;
     }
+    gw_store_close(program.store);
     for (size_t i = 0; i < program.comm_count; i++)
         gw_close(program.comms[i]);
     for (size_t i = 0; i < program.pooled_count; i++)

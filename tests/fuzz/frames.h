@@ -35,6 +35,10 @@ enum frames_call {
     CALL_FETCH,
     CALL_SPLIT, /* later calls use the new communicator */
     CALL_SHRINK,
+    CALL_PARCEL,     /* the peer that it goes to; one is then taken from any */
+    CALL_OPEN_STORE, /* whether its rows are wide; only the first counts */
+    CALL_PULL,
+    CALL_PUSH, /* the update */
     CALL_KINDS,
 };
 

@@ -153,8 +153,21 @@ static void sow_faults(void)
     fuzz_end_seed();
 }
 
+static void sow_servers(void)
+{
+    for (uint8_t large = 0; large < 2; large++) {
+        CALLS(2, 0, CALL_PARCEL, large ? TWO_SHARDS : TINY, 1);
+        end_seed(large);
+        for (unsigned mirrored = 6; mirrored < 18; mirrored += 3) {
+            CALLS(2, 0, CALL_OPEN_STORE, 0, large, CALL_PULL, COPIED, 0, CALL_PUSH, TINY, 3);
+            end_seed(mirrored);
+        }
+    }
+}
+
 void frames_sow(void)
 {
+    sow_servers();
     sow_messages();
     sow_collectives();
     sow_rounds();

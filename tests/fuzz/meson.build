@@ -23,6 +23,7 @@ fuzz_targets = {
     files('handshake.c', 'library.c', 'puppets.c'),
     [gradwire_internal_dep, declare_dependency(link_args: puppet_wraps)],
   ],
+  'servers': [files('servers.c', 'library.c'), gradwire_internal_dep],
   'packets': [files('packets.c', 'conversation.c') + dpdk_header_sources, proto_dep],
 }
 

@@ -108,7 +108,8 @@ static int stall(void *context, int64_t id, void *row, const void *values, size_
 void reach_stalemate(struct rank *r, const char *roles, struct stalemate *it)
 {
     static const float values[STALEMATE_WIDTH];
-    *it = (struct stalemate){.store = store_of(r, roles), .table = table_of("weights", 1200, STALEMATE_WIDTH, GW_F32)};
+    *it = (struct stalemate){.store = store_of(r, roles),
+                             .table = table_of("weights", 1200, STALEMATE_WIDTH, GW_F32)};
     it->table.callback = stall;
     it->table.context = r;
     create_patterned(it->store, it->table);

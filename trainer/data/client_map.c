@@ -29,6 +29,10 @@ static int skip_header(struct records *records, struct failure *failure)
     if (result > 0 && records->count == 1 && strpbrk(records_field(records, 0), ";\t"))
         return FAIL_AT(failure, -EINVAL, records,
                        "there is no comma; separate columns with commas");
+    if (result > 0 && !*records_field(records, 0))
+        return FAIL_AT(failure, -EINVAL, records,
+                       "the first column has no name, and may be row numbers; put the clients "
+                       "first, or in pandas save with index=False");
     return result < 0 ? result : 0;
 }
 
@@ -38,6 +42,9 @@ static int read_rows(struct client_map *map, json_t *numbers, struct records *re
     int result = skip_header(records, failure);
     for (size_t sample = 0; result == 0 && sample < samples; sample++) {
         result = records_next(records, failure);
+        /* What looked like the header was a title. */
+        if (result > 0 && sample == 0 && strcmp(records_field(records, 0), "client_id") == 0)
+            result = records_next(records, failure);
         if (result == 0)
             return FAIL(failure, -EINVAL,
                         "%s has %zu rows after its header, but there are %zu training samples; "
@@ -55,7 +62,7 @@ int client_map_read(struct client_map *map, const char *path, size_t samples, bo
     *map = (struct client_map){.owners = malloc(samples * sizeof *map->owners)};
     json_t *numbers = json_object();
     struct records records;
-    struct dialect dialect = {.separator = ',', .uncommented_line = 1};
+    struct dialect dialect = {.separator = ',', .uncommented_line = 1, .starts_with_name = true};
     int result = records_open(&records, path, dialect, failure);
     if (result == 0)
         result = map->owners && numbers ? read_rows(map, numbers, &records, samples, failure)

@@ -65,6 +65,10 @@ static int deal(struct loading *loading, enum data_split split, struct samples *
                                      loading->failure);
         if (result < 0)
             return result;
+        if (loading->map.clients < deal.ranks)
+            return FAIL(loading->failure, -EINVAL,
+                        "%s names only %zu clients, not %zu; use no more ranks",
+                        deal.partition.path, loading->map.clients, deal.ranks);
         deal.clients = loading->map.owners;
     }
     uint32_t *owners = loading->owners[split] = malloc(deal.count * sizeof *owners);

@@ -36,21 +36,29 @@ static int count_absent(const struct server *server)
 
 int server_send(const struct server *server, int rank, const struct event *event)
 {
-    return event_send(server->outbox, rank, event, server->job->failure);
+    return event_send(server->outbox, &rank, 1, event, server->job->failure);
 }
 
 /* ---- Giving out ---- */
 
-/* An executor gets the model only when it needs it, so none piles up for a slow one. */
-static int update(struct server *server, int rank)
+static int send_model(struct server *server, const int *ranks, size_t count)
 {
-    struct executor_record *executor = &server->executors[rank];
-    if (executor->model_version == server->model_version)
-        return 0;
-    executor->model_version = server->model_version;
+    for (size_t i = 0; i < count; i++)
+        server->executors[ranks[i]].model_version = server->model_version;
     struct event event = {.type = EVENT_UPDATE, .round = server->round};
     event_add_array(&event, "parameters", GW_F32, server->parameters, server->job->plan.parameters);
-    return server_send(server, rank, &event);
+    return event_send(server->outbox, ranks, count, &event, server->job->failure);
+}
+
+static bool lacks_model(const struct server *server, int rank)
+{
+    return server->executors[rank].model_version != server->model_version;
+}
+
+static void start_deadline(struct dispatch *dispatch)
+{
+    if (dispatch->work->deadline > 0 && isinf(dispatch->due))
+        dispatch->due = clock_seconds() + dispatch->work->deadline;
 }
 
 static int give(struct dispatch *dispatch, size_t index, int rank)
@@ -62,11 +70,11 @@ static int give(struct dispatch *dispatch, size_t index, int rank)
         (struct task_record){server->work, server->round, index, work->are_updates};
     dispatch->states[index] = TASK_OUT;
     server->turn = rank;
-    if (work->deadline > 0 && isinf(dispatch->due))
-        dispatch->due = clock_seconds() + work->deadline;
+    start_deadline(dispatch);
 
+    /* An executor gets the model only when it needs it, so none piles up for a slow one. */
+    int result = lacks_model(server, rank) ? send_model(server, &rank, 1) : 0;
     struct event task = {.round = server->round};
-    int result = update(server, rank);
     if (result == 0)
         result = work->describe(work->context, index, rank, &task);
     return result < 0 ? result : server_send(server, rank, &task);
@@ -78,18 +86,43 @@ static bool has_room(const struct executor_record *executor)
            executor->task_count < TASKS_PER_EXECUTOR;
 }
 
+static int nth_in_turn(const struct server *server, int nth)
+{
+    return (server->turn + nth) % (server->ranks - 1) + 1;
+}
+
 /* Equals take turns. SERVER_RANK if none has room. */
 static int least_busy(const struct server *server)
 {
     const struct executor_record *executors = server->executors;
     int best = SERVER_RANK;
     for (int i = 0; i < server->ranks - 1; i++) {
-        int rank = (server->turn + i) % (server->ranks - 1) + 1;
+        int rank = nth_in_turn(server, i);
         if (has_room(&executors[rank]) &&
             (best == SERVER_RANK || executors[rank].task_count < executors[best].task_count))
             best = rank;
     }
     return best;
+}
+
+/* Those that get the first tasks share one copy. */
+static int send_model_ahead(struct server *server, size_t tasks)
+{
+    int *ranks = malloc((size_t)server->ranks * sizeof *ranks);
+    if (!ranks)
+        return FAIL_NO_MEMORY(server->job->failure, "a round's tasks");
+    size_t count = 0;
+    for (int i = 0; i < server->ranks - 1 && tasks > 0; i++) {
+        int rank = nth_in_turn(server, i);
+        if (!has_room(&server->executors[rank]))
+            continue;
+        tasks--;
+        if (lacks_model(server, rank))
+            ranks[count++] = rank;
+    }
+    int result = send_model(server, ranks, count);
+    free(ranks);
+    return result;
 }
 
 static void end_task(struct dispatch *dispatch, size_t index)
@@ -177,7 +210,9 @@ static int hear_parcel(struct dispatch *dispatch, gw_delivery *delivery)
         executor->state = EXECUTOR_READY;
         if (delivery->incarnation > 0)
             job_note(server->job, "rank %d has %s, and is ready", delivery->sender,
-                     delivery->sender >= server->first_late && delivery->incarnation == 1 ? "joined" : "rejoined");
+                     delivery->sender >= server->first_late && delivery->incarnation == 1
+                         ? "joined"
+                         : "rejoined");
         return 0;
     }
     if (!event_is(delivery, EVENT_REGISTER) || executor->state != EXECUTOR_EXPECTED)
@@ -204,8 +239,7 @@ static void hear_departure(struct dispatch *dispatch, const gw_delivery *news)
     server->deserted_at = clock_seconds();
     int others = server->ranks - 1;
     job_note(server->job, "rank %d has %s; %d of the server's %d ranks are left", news->sender,
-             news->event == GW_EVENT_DIED ? "died" : "left",
-             others - count_absent(server), others);
+             news->event == GW_EVENT_DIED ? "died" : "left", others - count_absent(server), others);
 }
 
 static int fail_deserted(const struct server *server)
@@ -243,7 +277,8 @@ static int fail_in_silence(const struct server *server, double seconds)
 static int hear(struct dispatch *dispatch)
 {
     struct server *server = dispatch->server;
-    bool deserted = server_count(server, EXECUTOR_GONE) == server->ranks - 1;
+    bool deserted =
+        server_count(server, EXECUTOR_GONE) > 0 && count_absent(server) == server->ranks - 1;
     double until = deserted ? server->deserted_at + server->job->settings->server.rejoin_timeout
                             : dispatch->due;
     double began = clock_seconds();
@@ -313,8 +348,11 @@ int server_dispatch(struct server *server, struct work *work)
     work->timed_out = false;
     server->work++;
     mark_the_busy_as_behind(server);
+    /* Even if all are behind, and so get no task. */
+    if (work->are_updates && server_count(server, EXECUTOR_READY) > 0)
+        start_deadline(&dispatch);
 
-    int result = 0;
+    int result = send_model_ahead(server, work->count);
     while (result == 0 && !is_over(&dispatch)) {
         result = give_out(&dispatch);
         if (result == 0 && !is_over(&dispatch))

@@ -34,10 +34,11 @@ void event_add_text(struct event *event, const char *name, const char *text)
     event_add_array(event, name, GW_BYTES, text, strlen(text) + 1);
 }
 
-int event_send(gw_outbox *outbox, int rank, const struct event *event, struct failure *failure)
+int event_send(gw_outbox *outbox, const int *ranks, size_t count, const struct event *event,
+               struct failure *failure)
 {
     gw_parcel parcel = {event->type, event->round, event->fields, event->count};
-    int result = gw_outbox_send(outbox, rank, &parcel, GW_DEFAULT_TIMEOUT);
+    int result = gw_outbox_send_list(outbox, ranks, count, &parcel, GW_DEFAULT_TIMEOUT);
     /* After -EDOM the receiver gets the same from its decoder. */
     return result == -ECONNRESET || result == -EDOM ? 0 : failure_from_library(failure, result);
 }

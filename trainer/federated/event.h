@@ -46,7 +46,8 @@ gw_array *event_add_array(struct event *event, const char *name, int type, const
                           size_t count);
 
 /* That the receiver has gone is no failure here: the inbox tells of it. */
-int event_send(gw_outbox *outbox, int rank, const struct event *event, struct failure *failure);
+int event_send(gw_outbox *outbox, const int *ranks, size_t count, const struct event *event,
+               struct failure *failure);
 
 bool event_is(const gw_delivery *delivery, const char *type);
 

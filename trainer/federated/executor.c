@@ -87,7 +87,7 @@ static int open_coders(struct executor *executor, struct reader *setup)
 
 static int tell(const struct executor *executor, const struct event *event)
 {
-    return event_send(executor->outbox, SERVER_RANK, event, executor->failure);
+    return event_send(executor->outbox, &(int){SERVER_RANK}, 1, event, executor->failure);
 }
 
 static int set_up(struct executor *executor, struct reader *setup)

@@ -64,7 +64,7 @@ typedef struct gw_box_options {
     uint64_t seed;     /* of a random graph */
     /** Outbox: how many parcels may wait for each receiver, up to 4096. 0 is 8. */
     unsigned window;
-    /** Inbox: when all senders have gone, wait for one to rejoin instead of failing. */
+    /** Inbox, not of a group: when all senders have gone, wait for one to rejoin. */
     int awaits_rejoin;
 } gw_box_options;
 
@@ -166,8 +166,8 @@ GW_API int gw_inbox_open(gw_comm *comm, uint32_t tag, const gw_box_options *opti
 GW_API int gw_inbox_next(gw_inbox *inbox, int peer, double timeout, gw_delivery *delivery);
 
 /**
- * Free an inbox. Parcels that it had fetched ahead are left for the next one, and deliveries stay
- * valid. NULL is ignored.
+ * Free an inbox. Parcels that it had fetched ahead, and the marks of an epoch that has not ended,
+ * are left for the next one. Deliveries stay valid. NULL is ignored.
  */
 GW_API void gw_inbox_close(gw_inbox *inbox);
 

@@ -51,7 +51,8 @@ typedef enum gw_update {
 
 /**
  * Update @p row, of @p width elements, with the pushed @p values, and return 0. A negative errno
- * fails the push, of which other rows may have been applied.
+ * fails the push, of which other rows may have been applied. -ETIMEDOUT, -EINTR and -EINPROGRESS
+ * become -EIO.
  *
  * It runs on the row's server, on any thread, and never twice at once. All of the rank's traffic
  * waits for it, so it must be brief, and must not call gradwire.
@@ -135,8 +136,9 @@ GW_API int gw_store_locate(gw_store *store, const char *table, int64_t id, int *
  * then wait until every client has done so or died. No other thread may be inside a call on @p
  * store.
  *
- * @retval -ETIMEDOUT  Its own requests took over @p timeout seconds, or no request has come for so
- *                     long. The rank goes on serving, and the call can be repeated.
+ * @retval -ETIMEDOUT  Its own requests took over @p timeout seconds, or no request has come for
+ *                     one to two times as long. The rank goes on serving, and the call can be
+ *                     repeated.
  * @retval -EINTR      The same, after an interrupt.
  * @retval -ECONNRESET A client has died, and all others are done.
  */
@@ -144,7 +146,9 @@ GW_API int gw_store_finish(gw_store *store, double timeout);
 
 /**
  * Call gw_store_finish() with GW_DEFAULT_TIMEOUT, unless that has ended already, and return its
- * result. Whatever it is, the store is gone, with its tables and requests. NULL is ignored.
+ * result, or else the error of a push that nobody has waited for. After an interrupt, a client's
+ * requests get 0.25 s more. Whatever the result, the store is gone, with its tables and requests.
+ * NULL is ignored.
  */
 GW_API int gw_store_close(gw_store *store);
 
@@ -157,7 +161,8 @@ GW_API int gw_store_close(gw_store *store);
  *   -ERANGE  an id is not a row of the table
  *
  * With -ECONNRESET, which names a dead server, the rows of the other servers have been pulled or
- * pushed. A push that timed out, or was cancelled or interrupted, may be applied in part, even later.
+ * pushed. A push that timed out, or was cancelled or interrupted, may be applied in part, even
+ * later.
  */
 
 /** Copy the rows to @p out, in the order of their ids. */
@@ -206,6 +211,8 @@ GW_API int gw_store_save(gw_store *store, const char *table, const char *path);
  *
  * @retval -EBADMSG The file is damaged, or from a later release.
  * @retval -EINVAL  It has another shape or type.
+ *
+ * After any other, such as -ESTALE for a file that changed meanwhile, it may be loaded in part.
  */
 GW_API int gw_store_load(gw_store *store, const char *table, const char *path);
 

@@ -196,6 +196,8 @@ static bool is_comment(const char *text)
 /* Such as "#cat,3,4". A sample that was commented out has a space or a number after its #. */
 static bool may_be_a_sample(const struct dialect *dialect, struct line comment)
 {
+    if (dialect->starts_with_name)
+        return comment.length > 1 && !strchr(" \t#", comment.text[1]);
     size_t fields = 1, label_end = 0;
     for (size_t i = comment.length; i-- > 0;)
         if (comment.text[i] == dialect->separator) {
@@ -222,7 +224,7 @@ int records_next(struct records *records, struct failure *failure)
             return result;
 
         struct line bare = without_indent(line);
-        if (bare.length > 0 && records->line == records->dialect.uncommented_line) {
+        if (*bare.text == '#' && records->line == records->dialect.uncommented_line) {
             line = bare = without_indent((struct line){bare.text + 1, bare.length - 1});
         } else if (is_comment(bare.text)) {
             if (may_be_a_sample(&records->dialect, bare))

@@ -16,6 +16,7 @@ enum {
 struct dialect {
     char separator;
     size_t uncommented_line; /* a row in spite of its #, as NumPy writes a header; or 0 */
+    bool starts_with_name;   /* any text may be in the first column */
     size_t width;            /* of a sample, once that is known */
 };
 
