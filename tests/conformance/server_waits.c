@@ -190,7 +190,7 @@ static void stores_show_in_reports(struct rank *r)
         json_t *own = ask_about(r, 0, AMPLE);
         json_t *last = json_array_get(json_object_get(own, "last"), 0);
         const char *operation = json_string_value(json_object_get(last, "operation"));
-        CHECK_THAT(strstr(operation, "gw_store_pull (table 0, 30 rows)"), "it is %s", operation);
+        CHECK_THAT(strstr(operation, "gw_store_pull (table 0, 30 rows"), "it is %s", operation);
         json_decref(own);
         AWAIT(r, GO_ON, 1);
         check_blocked_in(r, 1, 0, "gw_store_close");

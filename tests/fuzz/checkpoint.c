@@ -84,7 +84,7 @@ static bool resume(const struct run *run)
         .report = "report.html",
     };
     bool resumed = false;
-    struct train_observer observer = {&resumed, noted, started, stepped, epoch_ended};
+    struct train_observer observer = {&resumed, noted, started, stepped, epoch_ended, NULL, NULL};
     struct train_outcome outcome;
     if (train(job_of_one(), &settings, &observer, &outcome) == 0)
         return resumed;

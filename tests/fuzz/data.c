@@ -52,10 +52,10 @@ static void check_samples(const struct dataset *data, const struct samples *samp
 static bool load(const char *path, unsigned options, const char *label_column)
 {
     static const struct partition partitions[] = {
-        {PARTITION_IID, 0},
-        {PARTITION_BY_LABEL, 0},
-        {PARTITION_DIRICHLET, 0.001},
-        {PARTITION_DIRICHLET, 5},
+        {PARTITION_IID, 0, NULL, false},
+        {PARTITION_BY_LABEL, 0, NULL, false},
+        {PARTITION_DIRICHLET, 0.001, NULL, false},
+        {PARTITION_DIRICHLET, 5, NULL, false},
     };
     struct dataset_request request = {
         .path = path,
