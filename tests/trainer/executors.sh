@@ -18,7 +18,7 @@ start() {
     : >"$scratch/run"
     : >"$scratch/err"
     # shellcheck disable=SC2016 # for each rank's own shell
-    FOLDER=$scratch timeout 200 "$gradwire" run -n "$1" --keep-going --restarts "$2" -- bash -c '
+    FOLDER=$scratch timeout --foreground 200 "$gradwire" run -n "$1" --keep-going --restarts "$2" -- bash -c '
         echo $$ >"$FOLDER/pid-$GW_RANK"
         until ((GW_RANK < GW_SIZE - ${GW_LATE_RANKS:-0})) || [[ -e $FOLDER/go-$GW_RANK ]]; do
             sleep 0.02
