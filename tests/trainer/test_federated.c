@@ -268,6 +268,8 @@ static void a_map_numbers_clients_by_first_appearance(void **state)
 
     static const char *const saved[] = {
         "\"client_id\",\"label\"\n\"a\",0\n\"b\",1\n",
+        "\"id\";\"label\"\na;0\nb;0\n",
+        "label\tClient_ID\n0\ta\n0\tb\n",
         "c\na\n# a remark\nb\n",
         "# a title\nclient_id,label\n\"#1\",0\nb,1\n",
     };
@@ -280,12 +282,12 @@ static void a_map_numbers_clients_by_first_appearance(void **state)
 
     static const char *const refused[][2] = {
         {"id\n#1\na\nb\n", "line 2: this could be a comment"},
-        {",id\n0,a\n1,a\n", "index=False"},
+        {",id\n0,a\n1,a\n", "may be row numbers"},
         {"", "has 0 rows"},
         {"id\na\n", "has 1 rows"},
         {"id\na\nb\nc\n", "line 4: there are only 2"},
-        {"id,label\na,0\n,1\n", "line 3: the first column is empty"},
-        {"id;label\na;0\na;1\n", "no comma"},
+        {"id,label\na,0\n,1\n", "line 3: column 1 is empty"},
+        {"title\nid;label\na;0\n", "another separator"},
         {"id\na\n\"b\n", "never closed"},
     };
     for (size_t i = 0; i < sizeof refused / sizeof refused[0]; i++) {
