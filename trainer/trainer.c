@@ -14,14 +14,15 @@ static long setting(const char *name)
     return strtol(gw_setting_value(NULL, name, NULL), NULL, 10);
 }
 
-long train_first_late_rank(void)
+int train_late_ranks(void)
 {
-    return (setting("GW_SIZE") > 0 ? setting("GW_SIZE") : 1) - setting("GW_LATE_RANKS");
+    return (int)setting("GW_LATE_RANKS");
 }
 
 bool train_is_late(void)
 {
-    return setting("GW_RANK") > 0 && setting("GW_RANK") >= train_first_late_rank();
+    return setting("GW_RANK") > 0 && train_late_ranks() > 0 &&
+           setting("GW_RANK") >= setting("GW_SIZE") - train_late_ranks();
 }
 
 /* Batches are always full: one that reaches the end of the share goes on into the next pass. */

@@ -98,8 +98,8 @@ struct train_observer {
 int train(gw_comm *comm, const struct train_settings *settings,
           const struct train_observer *observer, struct train_outcome *outcome);
 
-/* The job starts without the ranks from this one on. */
-long train_first_late_rank(void);
+/* How many of the last ranks the job starts without, and whether this is one. */
+int train_late_ranks(void);
 bool train_is_late(void);
 
 #endif

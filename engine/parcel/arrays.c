@@ -225,7 +225,7 @@ static int read_array(gw_coder *coder, const gw_array *array, void *data, size_t
     if (!data && count > 0)
         return gw_fail(-EINVAL, "the buffer for its %zu elements is NULL", count);
     if (!item.coded) {
-        if (item.bytes > 0)
+        if (count > 0)
             memcpy(data, item.data, item.bytes);
         return 0;
     }

@@ -92,7 +92,8 @@ static void drop_with_all_behind(struct gw_letter *lost)
 {
     GW_LIST_EACH (at, &lost->from->letters) {
         struct gw_letter *letter = GW_CONTAINER(at, struct gw_letter, in_sender);
-        if (letter->circle == lost->circle && letter->tag == lost->tag)
+        if (letter->circle == lost->circle && letter->tag == lost->tag &&
+            letter->arrival > lost->arrival)
             gw_letter_free(letter);
     }
     gw_letter_free(lost);
@@ -358,7 +359,7 @@ int gw_inbox_next(gw_inbox *inbox, int peer, double timeout, gw_delivery *delive
     *delivery = nothing;
     struct gw_timeout limit;
     int error = gw_box_check(inbox ? &inbox->box : NULL, timeout, &limit);
-    if (error)
+    if (error || !inbox)
         return error;
     struct sender *only = peer >= 0 && peer < comm_of(inbox)->size ? inbox->by_rank[peer] : NULL;
     if (!only && peer != GW_ANY_PEER)

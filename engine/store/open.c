@@ -160,13 +160,19 @@ static int say_done(gw_store *store, const char *call, uint64_t span)
 }
 
 /* One waits for its receive if unread messages have spent the budget, and closing would drop it. */
-static int await_goodbyes(gw_store *store, uint64_t span)
+static int await_goodbyes(gw_store *store, const char *call, uint64_t span)
 {
     for (int server = 0; server < store->server_count; server++) {
         gw_request **send = &store->goodbyes[server];
         int error = *send ? gw_wait(send, gw_seconds(span), NULL) : 0;
+        if (error == -ETIMEDOUT)
+            return gw_fail(error,
+                           "%s could not tell rank %d within %g s that this client is done; check "
+                           "that it receives this rank's other messages",
+                           call, gw_world_rank(store->comm, store->routes[server].rank),
+                           gw_seconds(span));
         if (error && error != -ECONNRESET)
-            return error;
+            return error == -EINTR ? gw_fail(error, "%s was interrupted", call) : error;
     }
     return 0;
 }
@@ -239,7 +245,7 @@ static int finish(gw_store *store, const char *call, uint64_t span)
 {
     int error = store->clients ? say_done(store, call, span) : 0;
     if (error || (store->visitors && (error = await_clients(store, call, span))) ||
-        (error = await_goodbyes(store, span)))
+        (error = await_goodbyes(store, call, span)))
         return error;
     store->has_finished = true;
     return store->first_death[0] ? gw_fail(-ECONNRESET, "%s", store->first_death) : 0;
@@ -262,7 +268,7 @@ static int finish_at_last(gw_store *store, const char *call)
         return error;
     gw_interrupt *interrupt = gw_interrupt_watch(NULL);
     if (!(error = say_done(store, call, INTERRUPTED_CLOSE)))
-        error = await_goodbyes(store, INTERRUPTED_CLOSE);
+        error = await_goodbyes(store, call, INTERRUPTED_CLOSE);
     gw_interrupt_watch(interrupt);
     return error || store->visitors ? gw_fail(-EINTR, "%s was interrupted", call) : 0;
 }

@@ -66,7 +66,7 @@ all_of_members = [
 ]
 store_timeouts = [
   ['store_*_frozen', 'store_that_gave_up_*', 'store_requests_time_out_*', 'store_closes_*'],
-  ['store_reports_*', 'store_notices_*', 'stores_*', 'boxes_*', 'late_*'],
+  ['store_reports_*', 'store_notices_*', 'stores_*', 'boxes_*', 'late_*', 'stream_*_a_lost_parcel'],
 ]
 store_by_name = ['--time-limit=200', '--patience=4', store_timeouts, 'store_*_for_a_million']
 

@@ -7,6 +7,7 @@
 
 #define WAIT GW_DEFAULT_TIMEOUT
 #define ANY GW_ANY_PEER
+#define LONG_BYTES (32 * MIB)
 
 enum {
     FIRST_STEP,
@@ -201,27 +202,47 @@ static void stream_keeps_end_marks_between_inboxes(struct rank *r)
     MEET(r);
 }
 
-/* The sender dies amid a large parcel, which a small one has overtaken unless it was too slow. */
+/* A small one overtakes it, unless this rank is too slow. */
+static void die_amid_a_parcel(struct rank *r, gw_outbox *outbox)
+{
+    SHIP(r, outbox, 0, 0, LONG_BYTES);
+    for (uint64_t sent = 0; sent < SLOT_BYTES;)
+        OK(gw_counter(r->comm, "wire_bytes_sent", &sent));
+    SHIP(r, outbox, 0, 1, 10);
+    rank_die(r);
+}
+
 static void stream_leaves_no_gap_for_the_next_inbox(struct rank *r)
 {
-    size_t bytes = 32 * MIB;
-    if (r->id == 1) {
-        gw_outbox *outbox = outbox_to_first(r, 0);
-        SHIP(r, outbox, 0, 0, bytes);
-        for (uint64_t sent = 0; sent < SLOT_BYTES;)
-            OK(gw_counter(r->comm, "wire_bytes_sent", &sent));
-        SHIP(r, outbox, 0, 1, 10);
-        rank_die(r);
-    }
+    if (r->id == 1)
+        die_amid_a_parcel(r, outbox_to_first(r, 0));
     gw_inbox *inbox = inbox_of(r);
     gw_delivery got;
     OK(gw_inbox_next(inbox, 1, WAIT, &got));
     gw_inbox_close(inbox);
     inbox = inbox_of(r);
     if (got.event == GW_EVENT_PARCEL)
-        UNPACK(got, bytes);
+        UNPACK(got, LONG_BYTES);
     else
         EXPECT(inbox, 1, GW_EVENT_DIED, 1, 0);
+    gw_inbox_close(inbox);
+}
+
+static void stream_keeps_the_mark_before_a_lost_parcel(struct rank *r)
+{
+    if (r->id == 1) {
+        gw_outbox *outbox = outbox_to_first(r, 0);
+        OK(gw_outbox_end_epoch(outbox, 0, WAIT));
+        AWAIT(r, FIRST_STEP, 1);
+        die_amid_a_parcel(r, outbox);
+    }
+    gw_inbox *inbox = inbox_of(r);
+    RETURNS(gw_inbox_next(inbox, 1, WAIT, &(gw_delivery){0}), -ENOMSG);
+    post(r, FIRST_STEP);
+    AWAIT_MEMBER(r, 1, 0, GW_RANK_EXITED);
+    gw_inbox_close(inbox);
+    inbox = inbox_of(r);
+    EXPECT(inbox, ANY, GW_EVENT_EPOCH_END, ANY, 0);
     gw_inbox_close(inbox);
 }
 
@@ -400,6 +421,7 @@ const struct test_case parcel_stream_cases[] = {
     CASE(stream_loses_nothing_between_inboxes, 2),
     CASE(stream_keeps_end_marks_between_inboxes, 3),
     CASE(stream_leaves_no_gap_for_the_next_inbox, 2, .flags = SIGNALLED),
+    CASE(stream_keeps_the_mark_before_a_lost_parcel, 2, .flags = SIGNALLED | ONLY_BY_NAME),
     CASE(stream_goes_on_without_the_dead, 3, .flags = SIGNALLED),
     CASE(stream_does_not_wait_for_a_stalled_parcel, 3, .flags = SIGNALLED, .peer_timeout = 60),
     CASE(stream_takes_back_a_restarted_sender, 2, .flags = SIGNALLED),

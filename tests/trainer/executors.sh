@@ -13,6 +13,7 @@ tau=(--algorithm adaptive-tau --model svm --samples 200 --batch 0 --budget 3 --s
 
 # start RANKS RESTARTS FAULTS OPTION...: FAULTS are those of faults.c, between commas, for the
 # ranks' first lives. A rank that waits goes on after `release RANK`, which also starts a late one.
+# SETTING is "RANK NAME=VALUE", for that rank alone.
 start() {
     rm -f "$scratch"/go-*
     : >"$scratch/run"
@@ -23,7 +24,7 @@ start() {
         until ((GW_RANK < GW_SIZE - ${GW_LATE_RANKS:-0})) || [[ -e $FOLDER/go-$GW_RANK ]]; do
             sleep 0.02
         done
-        [[ $GW_RANK != 0 || ! ${SERVER_TIMEOUT:-} ]] || export GW_OP_TIMEOUT=$SERVER_TIMEOUT
+        [[ ${SETTING:-} != "$GW_RANK "* ]] || export "${SETTING#* }"
         IFS=,
         for fault in $0; do
             [[ ${GW_REJOIN:-} || $fault != "$GW_RANK "* ]] || export FAULT=$fault
@@ -115,8 +116,10 @@ an_executor_joins_late() {
 }
 
 a_late_rank_is_no_reason_to_wait() {
-    GW_LATE_RANKS=1 GW_CONNECT_TIMEOUT=4 start 3 0 "1 step 3 kill" "${small[@]}" --rejoin-timeout 0.1
+    GW_LATE_RANKS=1 SETTING="2 GW_CONNECT_TIMEOUT=0.2" start 3 0 "1 step 3 kill" "${small[@]}" \
+        --rejoin-timeout 0.1
     await "every rank but the server has gone"
+    await "rank 0 (pid $(<"$scratch/pid-0")) exited"
     release 2
     finish 137
     said "found no job to join"
@@ -131,10 +134,16 @@ a_deadline_runs_while_all_are_behind() {
 }
 
 the_server_names_an_executor_that_stalls() {
-    SERVER_TIMEOUT=3 start 3 0 "2 step 1 wait" "${small[@]}"
-    await "for rank 2 to answer a task"
-    release 2
-    finish 1
+    # On a busy host, a short timeout can pass while the executors still load their data.
+    local seconds
+    for seconds in 1 6 36; do
+        SETTING="0 GW_OP_TIMEOUT=$seconds" start 3 0 "2 step 1 wait" "${small[@]}"
+        await "gradwire train: "
+        release 2
+        finish 1
+        ! grep -qF "for rank 2 to answer a task" "$scratch/err" || return 0
+    done
+    said "for rank 2 to answer a task"
 }
 
 # Rank 2 stalls on its first client. Rank 1 stalls later, so the run needs rank 2, whose two updates

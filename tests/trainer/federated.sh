@@ -137,7 +137,9 @@ measured_costs_spend_the_budget() {
     train run -n 3 "${tau[@]}" --budget 0.2
     expect run '.[1:-1] | all(.step_cost > 0 and .round_cost > 0)'
     expect run '(.[1:-1] | map(.tau * .step_cost + .round_cost) | add) / last.spent - 1 | fabs < 1e-6'
-    expect run 'last | .spent > 0.1 and (.spent / .seconds | . > 0 and . <= 1)'
+    expect run 'last | .spent / .seconds | . > 0 and . <= 1'
+    # It ends only when a round of ten times the steps, and the last one, might not fit.
+    expect run '(.[1:-1] | map(10 * .tau * .step_cost + .round_cost) | max) * 2 + last.spent >= 0.2'
 }
 
 # At this rate the loss only grows, so the best model is the first: all zeros.

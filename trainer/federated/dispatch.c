@@ -19,6 +19,7 @@ struct dispatch {
     size_t next; /* no earlier task is waiting */
     size_t ended;
     double due; /* INFINITY until the deadline runs */
+    bool has_given;
 };
 
 int server_count(const struct server *server, enum executor_state state)
@@ -57,7 +58,7 @@ static bool lacks_model(const struct server *server, int rank)
 
 static void start_deadline(struct dispatch *dispatch)
 {
-    if (dispatch->work->deadline > 0 && isinf(dispatch->due))
+    if (dispatch->work->deadline > 0)
         dispatch->due = clock_seconds() + dispatch->work->deadline;
 }
 
@@ -70,7 +71,9 @@ static int give(struct dispatch *dispatch, size_t index, int rank)
         (struct task_record){server->work, server->round, index, work->are_updates};
     dispatch->states[index] = TASK_OUT;
     server->turn = rank;
-    start_deadline(dispatch);
+    if (!dispatch->has_given || isinf(dispatch->due))
+        start_deadline(dispatch);
+    dispatch->has_given = true;
 
     /* An executor gets the model only when it needs it, so none piles up for a slow one. */
     int result = lacks_model(server, rank) ? send_model(server, &rank, 1) : 0;
@@ -348,7 +351,7 @@ int server_dispatch(struct server *server, struct work *work)
     work->timed_out = false;
     server->work++;
     mark_the_busy_as_behind(server);
-    /* Even if all are behind, and so get no task. */
+    /* In case all are behind, and get no task. The first task starts it again. */
     if (work->are_updates && server_count(server, EXECUTOR_READY) > 0)
         start_deadline(&dispatch);
 

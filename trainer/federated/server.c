@@ -108,7 +108,7 @@ static void close_server(struct server *server)
 int server_run(struct job *job)
 {
     struct server server = {.job = job, .ranks = gw_size(job->comm)};
-    server.first_late = (int)train_first_late_rank();
+    server.first_late = server.ranks - train_late_ranks();
     int result = open_server(&server);
     if (result == 0)
         result = job->settings->algorithm->serve(&server);

@@ -90,7 +90,7 @@ enum answer_verdict {
 struct work {
     size_t count;
     size_t wanted; /* it ends as soon as so many answers count */
-    /* Seconds from the start, or 0. Updates then end; other tasks are repeated. */
+    /* Seconds from giving out the first task, or 0. Updates then end; other tasks are repeated. */
     double deadline;
     bool are_updates;
     bool pinned; /* task i is for rank i + 1 alone, and is dropped without that */

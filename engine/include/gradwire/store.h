@@ -147,8 +147,8 @@ GW_API int gw_store_finish(gw_store *store, double timeout);
 /**
  * Call gw_store_finish() with GW_DEFAULT_TIMEOUT, unless that has ended already, and return its
  * result, or else the error of a push that nobody has waited for. After an interrupt, a client's
- * requests get 0.25 s more. Whatever the result, the store is gone, with its tables and requests.
- * NULL is ignored.
+ * requests get 0.25 s more, and so does its word to each server. Whatever the result, the store is
+ * gone, with its tables and requests. NULL is ignored.
  */
 GW_API int gw_store_close(gw_store *store);
 
