@@ -86,6 +86,21 @@ no_arithmetic = '--except=@(@0@)'.format('|'.join(arithmetic))
 # Some also leave out what happens above a driver.
 above_the_driver = ['@(library|settings|bad_arguments|job|open|mismatch|split|closed)_*']
 only_of_the_driver = '--except=@(@0@)'.format('|'.join(arithmetic + above_the_driver))
+# Where each job is slow to start, they leave out most of what is built on messages too.
+built_on_messages = [
+  '@(counters_!(show_*)|metrics_*|log_*|report_*)',
+  'parcel_!(arrives_whole)',
+  'stream_!(pushes_back_*|goes_on_*)',
+  'store_!(pulls_*|adds_*|names_*)',
+  'coded_!(lengths_2)',
+  'interrupt_@(stays|ends)_*',
+  'close_one_by_one_with_unread_!(between)',
+  'threads_@(outnumber|share|have)_*',
+  'gossip_@(open|of|neighbours|lossless|list|state)_*',
+  'reduce_scatter_@(alone|mismatch)',
+]
+not_of_the_transport = arithmetic + above_the_driver + built_on_messages
+only_of_the_transport = '--except=@(@0@)'.format('|'.join(not_of_the_transport))
 # Under a sanitizer, the arrangements that only change who drives a lane run the cases about that.
 driving = sanitized ? ['threads_*', 'orders_*', 'request_*', 'killed_*', 'frozen_*', 'close_*'] : []
 
@@ -107,7 +122,7 @@ conformance_runs = {
     'suites': ['tsan'],
   },
   'shm-threads-2-lanes': {
-    'args': ['--mode=threads', few_ranks, brisk_pace, sanitized ? no_arithmetic : []],
+    'args': ['--mode=threads', few_ranks, brisk_pace, no_arithmetic],
     'env': ['GW_LANES=2'],
     'suites': ['tsan'],
   },
@@ -172,7 +187,7 @@ if 'dpdk' in driver_modules
   # Each rank takes long to start its EAL, and longer under a sanitizer.
   dpdk_ranks = sanitized ? ['--max-ranks', '2'] : few_ranks
   conformance_runs += {
-    'dpdk': {'args': ['--driver=dpdk', dpdk_ranks, brisk_pace, only_of_the_driver]},
+    'dpdk': {'args': ['--driver=dpdk', dpdk_ranks, brisk_pace, only_of_the_transport]},
   }
 endif
 if 'verbs' in driver_modules
@@ -186,8 +201,10 @@ if 'verbs' in driver_modules
     '@(busy|stuck|frozen_job|orders|guest_sleeps|collective_times)_*',
     'gossip_@(partner|lossy|overlap|uneven|pair|codecs|lengths_3|full|file|given|changing)*',
     'allreduce_@(types|nan|lengths_4)*',
+    'guest_@(leaves|rides)_*',
+    'killed_@(during_all*|ranks_*|despite_*)',
   ]
-  left_to_long = '@(@0@)'.format('|'.join(arithmetic + above_the_driver + slow_in_guest))
+  left_to_long = '@(@0@)'.format('|'.join(not_of_the_transport + slow_in_guest))
   conformance_runs += {
     'verbs': {
       'program': vm,
@@ -231,7 +248,7 @@ if 'verbs' in driver_modules
       'suites': ['long'],
     },
     'verbs-strict-threads-4-lanes': {
-      'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace, no_arithmetic],
+      'args': ['--driver=verbs', '--mode=threads', few_ranks, brisk_pace, only_of_the_transport],
       'env': [strict_verbs_env, 'GW_LANES=4', 'GW_VERBS_DEVICE=strict_ib1,strict_roce0,strict_ib0'],
       'suites': ['slow'],
     },
