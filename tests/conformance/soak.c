@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -381,6 +382,9 @@ static void soak_cut(struct rank *r)
     bool side = has(beyond, r->id);
     struct plot plot = make_plot(r, 0, side ? all & ~beyond : beyond, all);
     plot.last_round += side;
+    /* Six ranks make no hypercube. */
+    if (strcmp(plot.setting->graph, "hypercube") == 0)
+        plot.setting = &settings[0];
     struct consensus c = open_with(r, plot.setting);
     gw_comm *own_side;
     struct worker watcher;
