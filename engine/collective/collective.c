@@ -59,6 +59,8 @@ void gw_collectives_lock(gw_comm *comm)
     pthread_mutex_lock(&collectives->lock);
 }
 
+_Static_assert(GW_BYTES == GW_TYPE_BYTES, "a type travels as its number");
+
 size_t gw_dtype_size(gw_dtype type)
 {
     return (unsigned)type < GW_TYPES ? gw_type_size((enum gw_type)type) : 0;
@@ -74,14 +76,27 @@ int gw_check_tensor(gw_dtype type, size_t count, size_t copies)
     return 0;
 }
 
+static int check_buffers(const void *in, const void *out, size_t count)
+{
+    if (count > 0 && (!in || !out))
+        return gw_fail(-EINVAL, "a buffer of %zu elements is NULL", count);
+    return 0;
+}
+
 static int check(const gw_comm *comm, const void *in, const void *out, size_t count, gw_dtype type)
 {
     int error = gw_comm_check(comm);
     if (!error)
         error = gw_check_tensor(type, count, (size_t)comm->size);
-    if (!error && count > 0 && (!in || !out))
-        return gw_fail(-EINVAL, "a buffer of %zu elements is NULL", count);
-    return error;
+    return error ? error : check_buffers(in, out, count);
+}
+
+static int check_bytes(const gw_comm *comm, const void *in, const void *out, size_t bytes)
+{
+    int error = gw_comm_check(comm);
+    if (!error && bytes > PTRDIFF_MAX / (size_t)comm->size)
+        return gw_fail(-EINVAL, "no buffer has %zu bytes; is the length negative?", bytes);
+    return error ? error : check_buffers(in, out, bytes);
 }
 
 static int check_reduction(gw_op op)
@@ -104,9 +119,9 @@ static bool overlaps_whole(const gw_comm *comm, const void *part, size_t bytes, 
 }
 
 static struct gw_job job_for(const gw_comm *comm, enum gw_operation operation, const void *in,
-                             void *out, size_t count, gw_dtype type)
+                             void *out, size_t count, unsigned type)
 {
-    size_t element_bytes = gw_dtype_size(type);
+    size_t element_bytes = type == GW_BYTES ? 1 : gw_dtype_size(type);
     return (struct gw_job){
         .header = {.operation = operation, .type = (uint8_t)type, .total = count},
         .in = in,
@@ -192,48 +207,68 @@ int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtyp
     return run(comm, &job);
 }
 
-int gw_broadcast_job(const gw_comm *comm, void *data, size_t count, gw_dtype type, int root,
-                     struct gw_job *job)
+static int broadcast_job(const gw_comm *comm, void *data, size_t count, unsigned type, int root,
+                         struct gw_job *job)
 {
-    int error = check(comm, data, data, count, type);
-    if (error)
-        return error;
     if (root < 0 || root >= comm->size)
         return gw_fail(-EINVAL, "there is no rank %d to be the root; there are ranks 0 to %d", root,
                        comm->size - 1);
     *job = job_for(comm, GW_OPERATION_BROADCAST, data, data, count, type);
     job->header.argument = (uint32_t)root;
+    job->step = gw_broadcast_step;
     return 0;
+}
+
+int gw_broadcast_job(const gw_comm *comm, void *data, size_t count, gw_dtype type, int root,
+                     struct gw_job *job)
+{
+    int error = check(comm, data, data, count, type);
+    return error ? error : broadcast_job(comm, data, count, type, root, job);
 }
 
 int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, int root)
 {
     struct gw_job job;
     int error = gw_broadcast_job(comm, data, count, type, root, &job);
-    if (error)
-        return error;
-    job.step = gw_broadcast_step;
-    return run(comm, &job);
+    return error ? error : run(comm, &job);
+}
+
+int gw_broadcast_bytes(gw_comm *comm, void *data, size_t bytes, int root)
+{
+    struct gw_job job;
+    int error = check_bytes(comm, data, data, bytes);
+    if (!error)
+        error = broadcast_job(comm, data, bytes, GW_BYTES, root, &job);
+    return error ? error : run(comm, &job);
 }
 
 static struct gw_job gather_job(const gw_comm *comm, enum gw_operation operation, const void *in,
-                                void *out, size_t count, gw_dtype type)
+                                void *out, size_t count, unsigned type)
 {
     struct gw_job job = job_for(comm, operation, in, out, count, type);
     job.step = all_fit_in_a_frame(comm, &job) ? gw_disseminate_step : gw_allgather_step;
     return job;
 }
 
+static int allgather(gw_comm *comm, const void *in, void *out, size_t count, unsigned type)
+{
+    struct gw_job job = gather_job(comm, GW_OPERATION_ALLGATHER, in, out, count, type);
+    if (overlaps_whole(comm, in, count * job.element_bytes, out))
+        return gw_fail(-EINVAL, "the input of gw_allgather overlaps the output; make it this "
+                                "rank's own part of the output, or a separate buffer");
+    return run(comm, &job);
+}
+
 int gw_allgather(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type)
 {
     int error = check(comm, in, out, count, type);
-    if (error)
-        return error;
-    if (overlaps_whole(comm, in, count * gw_dtype_size(type), out))
-        return gw_fail(-EINVAL, "the input of gw_allgather overlaps the output; make it this "
-                                "rank's own part of the output, or a separate buffer");
-    struct gw_job job = gather_job(comm, GW_OPERATION_ALLGATHER, in, out, count, type);
-    return run(comm, &job);
+    return error ? error : allgather(comm, in, out, count, type);
+}
+
+int gw_allgather_bytes(gw_comm *comm, const void *in, void *out, size_t bytes)
+{
+    int error = check_bytes(comm, in, out, bytes);
+    return error ? error : allgather(comm, in, out, bytes, GW_BYTES);
 }
 
 int gw_reduce_scatter(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,

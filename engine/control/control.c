@@ -409,7 +409,7 @@ int gw_control_join(gw_comm *comm)
     control->thread_started = !error;
     /* Each neighbour answers or is given up within GW_PEER_TIMEOUT. */
     while (!error && !atomic_load(&control->joined)) {
-        if (gw_is_interrupted())
+        if (gw_consult_interrupt())
             return -EINTR;
         gw_futex_wait(&control->joined, 0, GW_NEVER);
     }

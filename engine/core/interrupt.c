@@ -18,9 +18,12 @@
 
 struct gw_interrupt {
     atomic_bool raised;
+    gw_interrupt_check_fn *check;
+    void *context;
 };
 
 static _Thread_local gw_interrupt *watched;
+static _Thread_local uint64_t next_check;
 
 bool gw_watches_interrupt(void)
 {
@@ -32,14 +35,33 @@ bool gw_is_interrupted(void)
     return watched && atomic_load(&watched->raised);
 }
 
+bool gw_check_is_due(uint64_t now)
+{
+    return watched && watched->check && now >= next_check;
+}
+
+bool gw_consult_interrupt(void)
+{
+    gw_interrupt *interrupt = watched;
+    if (gw_check_is_due(gw_now()) && !gw_is_interrupted()) {
+        if (interrupt->check(interrupt->context))
+            gw_interrupt_raise(interrupt);
+        next_check = gw_now() + LONGEST_SLEEP;
+    }
+    return gw_is_interrupted();
+}
+
 uint64_t gw_sleep_limit(uint64_t deadline)
 {
-    return watched ? gw_min(deadline, gw_now() + LONGEST_SLEEP) : deadline;
+    if (!watched)
+        return deadline;
+    uint64_t now = gw_now();
+    return gw_min(deadline, watched->check && next_check > now ? next_check : now + LONGEST_SLEEP);
 }
 
 bool gw_may_wait_until(uint64_t deadline)
 {
-    return gw_now() < deadline && !gw_is_interrupted();
+    return gw_now() < deadline && !gw_consult_interrupt();
 }
 
 void gw_pause_until(uint64_t deadline)
@@ -72,6 +94,15 @@ void gw_interrupt_raise(gw_interrupt *interrupt)
 int gw_interrupt_clear(gw_interrupt *interrupt)
 {
     return interrupt && atomic_exchange(&interrupt->raised, false);
+}
+
+int gw_interrupt_set_check(gw_interrupt *interrupt, gw_interrupt_check_fn *check, void *context)
+{
+    if (!interrupt)
+        return gw_fail(-EINVAL, "the interrupt is NULL; make one with gw_interrupt_new");
+    interrupt->check = check;
+    interrupt->context = context;
+    return 0;
 }
 
 /* ---- Signals ---- */

@@ -38,6 +38,12 @@ static bool has_expired(const struct gw_lane *lane, struct gw_timeout *timeout, 
     return left == 0;
 }
 
+/* The program's check may take long, or call the library, so it runs without the token. */
+static bool must_pause(const struct gw_lane *lane, struct gw_timeout *timeout, uint64_t now)
+{
+    return has_expired(lane, timeout, now) || (timeout->interruptible && gw_check_is_due(now));
+}
+
 /* ---- The token ---- */
 
 static bool try_take(struct gw_lane *lane)
@@ -101,21 +107,21 @@ static void sleep_as_owner(struct gw_lane *lane, atomic_bool *done, uint64_t dea
     gw_lane_disarm(lane);
 }
 
-static void drive(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *timeout)
+/* A drowsy thread has spun enough, and sleeps at once. Returns whether it is so at the end. */
+static bool drive(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *timeout, bool drowsy)
 {
     struct gw_idle idle = {0};
-    bool drowsy = false;
     for (unsigned busy_turns = 0; !is_done(done);) {
         announce_completions(lane);
         if (gw_lane_turn(lane)) {
             idle = (struct gw_idle){0};
             drowsy = false;
-            if (++busy_turns % BUSY_TURNS_PER_CLOCK == 0 && has_expired(lane, timeout, gw_now()))
-                return;
+            if (++busy_turns % BUSY_TURNS_PER_CLOCK == 0 && must_pause(lane, timeout, gw_now()))
+                break;
             continue;
         }
         if (is_done(done))
-            return;
+            break;
         if (drowsy) {
             announce_completions(lane);
             sleep_as_owner(lane, done, timeout->deadline);
@@ -123,9 +129,10 @@ static void drive(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *ti
         } else {
             drowsy = gw_idle_pause(&idle, lane->comm->spin);
         }
-        if (idle.now && has_expired(lane, timeout, idle.now))
-            return;
+        if (idle.now && must_pause(lane, timeout, idle.now))
+            break;
     }
+    return drowsy;
 }
 
 /* The helper would send the rest only after its nap. */
@@ -151,9 +158,9 @@ static void follow(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *t
     uint64_t spin = token->dedicated ? lane->comm->spin : FOLLOWER_SPIN;
     struct gw_idle idle = {0};
     while (!gw_idle_pause(&idle, spin))
-        if (is_done(done) || (idle.now && has_expired(lane, timeout, idle.now)))
+        if (is_done(done) || (idle.now && must_pause(lane, timeout, idle.now)))
             return;
-    if (has_expired(lane, timeout, idle.now))
+    if (must_pause(lane, timeout, idle.now))
         return;
     atomic_fetch_add(&token->parked, 1);
     unsigned events = atomic_load(&token->events);
@@ -199,22 +206,25 @@ void gw_progress_submit(struct gw_lane *lane, struct gw_task *task)
 bool gw_progress_wait(struct gw_lane *lane, struct gw_task *task, atomic_bool *done,
                       struct gw_timeout *timeout)
 {
-    while (task || !is_done(done)) {
+    for (bool drowsy = false; task || !is_done(done); task = NULL) {
         if (try_take(lane)) {
             if (task)
                 run_now(lane, task);
-            drive(lane, done, timeout);
+            drowsy = drive(lane, done, timeout, drowsy);
             if (gw_lane_has_backlog(lane))
                 linger(lane);
             hand_to_helper(lane);
-            return is_done(done);
+        } else {
+            if (task)
+                gw_progress_post(lane, task);
+            follow(lane, done, timeout);
         }
-        if (task)
-            gw_progress_post(lane, task);
-        task = NULL;
-        follow(lane, done, timeout);
-        if (!is_done(done) && has_expired(lane, timeout, gw_now()))
-            return false;
+        if (is_done(done))
+            break;
+        if (timeout->interruptible)
+            gw_consult_interrupt();
+        if (has_expired(lane, timeout, gw_now()))
+            return is_done(done);
     }
     return true;
 }
@@ -256,7 +266,7 @@ static void *poll_for_good(void *argument)
 {
     struct gw_lane *lane = argument;
     gw_lane_pin_thread(lane);
-    drive(lane, &lane->token.stopping, &(struct gw_timeout){.span = GW_NEVER});
+    drive(lane, &lane->token.stopping, &(struct gw_timeout){.span = GW_NEVER}, false);
     return NULL;
 }
 

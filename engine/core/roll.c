@@ -148,7 +148,7 @@ int gw_members_next(const gw_comm *comm, uint64_t *epoch, double timeout, gw_mem
         uint64_t waited = gw_max(gw_awake_now(&comm->world->awake), began) - began;
         if (waited >= span)
             return gw_fail(-ETIMEDOUT, "no member has changed within %g s", gw_seconds(span));
-        if (gw_is_interrupted())
+        if (gw_consult_interrupt())
             return gw_fail(-EINTR, "gw_members_next was interrupted");
         gw_futex_wait(changes, seen, gw_now() + span - waited);
     }

@@ -284,7 +284,11 @@ static bool await_flight(struct gw_flights *flights, uint64_t number)
     while (flights->done <= number && !gw_is_interrupted()) {
         uint64_t limit = gw_sleep_limit(GW_NEVER);
         struct timespec until = {(time_t)(limit / GW_SECOND), (long)(limit % GW_SECOND)};
-        pthread_cond_timedwait(&flights->changed, &flights->lock, &until);
+        if (pthread_cond_timedwait(&flights->changed, &flights->lock, &until) == ETIMEDOUT) {
+            pthread_mutex_unlock(&flights->lock);
+            gw_consult_interrupt();
+            pthread_mutex_lock(&flights->lock);
+        }
     }
     bool done = flights->done > number;
     pthread_mutex_unlock(&flights->lock);

@@ -18,11 +18,6 @@ static int blame(const gw_array *array, int error)
     return gw_fail(error, "the array \"%.80s\": %s", text_or_empty(array->name), gw_last_error());
 }
 
-static const char *type_name(int type)
-{
-    return type == GW_BYTES ? "bytes" : gw_type_name((unsigned)type);
-}
-
 /* The array as it lies in the caller's memory, plain or coded. */
 static int describe(const gw_array *array, struct gw_manifest_item *item, size_t *count)
 {
@@ -46,7 +41,7 @@ static int describe(const gw_array *array, struct gw_manifest_item *item, size_t
         return gw_fail(-EINVAL, "it is coded already; set its data and its coder to NULL");
     if (!gw_manifest_item_fits(item))
         return gw_fail(-EINVAL, "%zu coded bytes cannot be %zu x %s; use gw_coded_encode",
-                       item->bytes, *count, type_name(array->type));
+                       item->bytes, *count, gw_type_name(array->type));
     if (!item->data && item->bytes > 0)
         return gw_fail(-EINVAL, "its data of %zu elements is NULL", *count);
     return 0;
@@ -203,7 +198,7 @@ int gw_delivery_find(const gw_delivery *delivery, const char *name, int type, gw
             -EPROTO,
             "the array \"%.80s\" from rank %d has elements of %s, not of %s; use one type "
             "at both ends",
-            name, sender, type_name(array->type), type_name(type));
+            name, sender, gw_type_name(array->type), gw_type_name(type));
     }
     if (!delivery->comm)
         return gw_fail(-ENOENT, "this delivery holds no parcel; check its event, and read it "
@@ -237,7 +232,7 @@ static int read_array(gw_coder *coder, const gw_array *array, void *data, size_t
         return gw_fail(-EBADMSG,
                        "it is %zu x %s, but its encoding is of %zu x %s; send it with the type and "
                        "shape that were encoded",
-                       count, type_name(array->type), status.count, type_name((int)status.type));
+                       count, gw_type_name(array->type), status.count, gw_type_name(status.type));
     return error;
 }
 

@@ -101,7 +101,7 @@ static int verify_the_rest(struct transfer *transfer)
     struct gw_table_file *file = &transfer->file;
     int error = 0;
     while (!error && file->body_read < file->body_bytes) {
-        if (gw_is_interrupted())
+        if (gw_consult_interrupt())
             return gw_fail(-EINTR, "%s was interrupted", transfer->call);
         error =
             gw_table_file_read(file, transfer->buffer,

@@ -166,6 +166,10 @@ static int make_shard(struct gw_table *table, const gw_table_options *options)
     const char *flaw = flaw_in_contents(table, options);
     if (flaw)
         return gw_fail(-EINVAL, "cannot create table \"%s\": %s", table->name, flaw);
+    uint64_t rows = options->init == GW_INIT_SHARD ? table->map.own_rows : options->rows;
+    if (options->values && options->value_count && options->value_count != rows * table->width)
+        return gw_fail(-EINVAL, "table \"%s\" was given %zu values; pass %llu rows of %zu here",
+                       table->name, options->value_count, (unsigned long long)rows, table->width);
     table->epsilon = options->epsilon == 0 ? DEFAULT_EPSILON : options->epsilon;
     table->callback = options->callback;
     table->context = options->context;

@@ -59,10 +59,13 @@ static inline bool gw_type_is_float(enum gw_type type)
     return type <= GW_TYPE_F16;
 }
 
+/* In place of a type, for what is only moved. */
+#define GW_TYPE_BYTES 64
+
 static inline const char *gw_type_name(unsigned type)
 {
     static const char *const names[GW_TYPES] = {"f32", "f64", "bf16", "f16", "i32", "i64"};
-    return type < GW_TYPES ? names[type] : "an unknown type";
+    return type < GW_TYPES ? names[type] : type == GW_TYPE_BYTES ? "bytes" : "an unknown type";
 }
 
 /* The type in which sums of a floating-point type are kept. */

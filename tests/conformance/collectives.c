@@ -115,6 +115,27 @@ static void broadcast_from_each_root(struct rank *r)
     }
 }
 
+static void bytes_of_any_length_travel(struct rank *r)
+{
+    const size_t lengths[] = {0, 1, 4097, SLOT_BYTES + scaled(r, 300000) / 2 * 2 + 1};
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        size_t bytes = lengths[i];
+        int root = (int)i % r->size;
+        check_context("%zu bytes", bytes);
+        struct buffer all = buffer_new(r, i % 2 ? POOL : HEAP, bytes * (size_t)r->size, 1);
+        uint8_t *own = all.data + bytes * (size_t)r->id;
+        fill(own, bytes, i + r->id);
+        OK(gw_allgather_bytes(r->comm, own, all.data, bytes));
+        for (int peer = 0; peer < r->size; peer++)
+            HOLDS(all.data + bytes * (size_t)peer, bytes, i + peer);
+        OK(gw_broadcast_bytes(r->comm, own, bytes, root));
+        HOLDS(own, bytes, i + root);
+        buffer_free(&all);
+    }
+    RETURNS(gw_broadcast_bytes(r->comm, NULL, 1, 0), -EINVAL);
+    RETURNS(gw_allgather_bytes(r->comm, r, r, SIZE_MAX), -EINVAL);
+}
+
 static void gather_and_check(struct rank *r, gw_dtype type, size_t count, bool in_place)
 {
     check_context("%zu x %s, %s", count, type_name(type), in_place ? "in place" : "out of place");
@@ -262,6 +283,7 @@ const struct test_case collective_cases[] = {
     CASE(allreduce_nan_wins, 3),
     CASE(broadcast_from_each_root, 5),
     CASE(allgather_in_rank_order, 3),
+    CASE(bytes_of_any_length_travel, 3),
     CASE(collectives_back_to_back, 4),
     VARIANT(mismatch, "of_count", COUNT, 4),
     VARIANT(mismatch, "of_count_far_apart", COUNT_FAR_APART, 3),

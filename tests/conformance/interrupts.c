@@ -384,6 +384,48 @@ static void interrupt_survives_a_ring_of_handlers(struct rank *r)
     gw_interrupt_free(interrupt);
 }
 
+struct checking {
+    struct rank *rank;
+    int checks;
+};
+
+/* The message to itself needs the lane that the waiting call was driving. */
+static int call_and_give_up_at_the_third(void *context)
+{
+    struct checking *checking = context;
+    struct rank *r = checking->rank;
+    SEND(r, r->id, 2, 8, 1);
+    RECEIVE(r, r->id, 2, 8, 1);
+    return ++checking->checks % 3 == 0;
+}
+
+static void interrupt_by_check(struct rank *r)
+{
+    struct checking checking = {r, 0};
+    gw_interrupt *interrupt;
+    gw_gossip *gossip;
+    gw_member_status member;
+    float x = 0;
+    void *tensors[] = {&x};
+    OK(gw_gossip_open(r->comm, "ring", "none", 1, GW_F32, &gossip));
+    if (r->id == 0) {
+        OK(gw_interrupt_new(&interrupt));
+        OK(gw_interrupt_set_check(interrupt, call_and_give_up_at_the_third, &checking));
+        OK(gw_gossip_start(gossip, tensors));
+        gw_interrupt_watch(interrupt);
+        RETURNS(gw_recv(r->comm, 1, 1, NULL, 0, NULL), -EINTR);
+        EQUAL(gw_interrupt_clear(interrupt), 1);
+        RETURNS(gw_members_next(r->comm, &(uint64_t){0}, GW_DEFAULT_TIMEOUT, &member), -EINTR);
+        EQUAL(gw_interrupt_clear(interrupt), 1);
+        RETURNS(gw_gossip_finish(gossip, tensors), -EINTR);
+        EQUAL(checking.checks, 9);
+        gw_interrupt_free(interrupt);
+    }
+    MEET(r);
+    OK(r->id == 0 ? gw_gossip_finish(gossip, tensors) : gw_gossip_average(gossip, &x));
+    gw_gossip_close(gossip);
+}
+
 const struct test_case interrupt_cases[] = {
     CASE(interrupt_leaves_messages_as_they_were, 2),
     CASE(interrupt_stays_raised_until_cleared, 2),
@@ -396,6 +438,7 @@ const struct test_case interrupt_cases[] = {
     CASE(interrupt_reaches_a_thread_behind_another, 2, .flags = ONLY_BY_NAME),
     CASE(interrupt_reaches_a_rank_alone, 1, .flags = ONLY_BY_NAME),
     CASE(interrupt_ends_a_meeting, 2, .flags = OPENS_ITSELF | ONLY_BY_NAME),
+    CASE(interrupt_by_check, 2, .flags = ONLY_BY_NAME),
     CASE(interrupt_by_signal, 2, .flags = OWN_PROCESS | ONLY_BY_NAME),
     CASE(interrupt_survives_a_ring_of_handlers, 1, .flags = OWN_PROCESS | ONLY_BY_NAME),
     END_OF_CASES,

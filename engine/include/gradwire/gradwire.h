@@ -281,6 +281,10 @@ GW_API int gw_broadcast(gw_comm *comm, void *data, size_t count, gw_dtype type, 
  */
 GW_API int gw_allgather(gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type);
 
+/** As gw_broadcast() and gw_allgather(), for data that has no gw_dtype. */
+GW_API int gw_broadcast_bytes(gw_comm *comm, void *data, size_t bytes, int root);
+GW_API int gw_allgather_bytes(gw_comm *comm, const void *in, void *out, size_t bytes);
+
 /**
  * Combine over all ranks, as gw_allreduce() does, an @p in of @p count elements for each rank, and
  * give each rank its own @p count of the result. @p out may be this rank's own part of @p in, but

@@ -42,6 +42,20 @@ GW_API void gw_interrupt_raise(gw_interrupt *interrupt);
  */
 GW_API int gw_interrupt_clear(gw_interrupt *interrupt);
 
+/** Returns other than 0 to raise the interrupt. */
+typedef int gw_interrupt_check_fn(void *context);
+
+/**
+ * Have the threads that watch @p interrupt call @p check about every 50 ms while they wait; with
+ * NULL, no longer. This is where an interpreter runs its signal handlers. Set it while no other
+ * thread watches. @p context stays the caller's.
+ *
+ * Traffic goes on during a check. It may call gradwire as another thread could, but must start no
+ * collective while its thread waits in one.
+ */
+GW_API int gw_interrupt_set_check(gw_interrupt *interrupt, gw_interrupt_check_fn *check,
+                                  void *context);
+
 /**
  * Have a signal raise it, until gw_interrupt_free(). The signal's present handler keeps running,
  * and runs first; a default action no longer happens. A handler that the program sets later takes

@@ -78,13 +78,14 @@ typedef struct gw_table_options {
     const void *values;
     double epsilon; /* of Adagrad; 0 means 1e-10 */
     gw_update_fn *callback;
-    void *context; /* for the callback; it must live until gw_store_close() */
+    void *context;      /* for the callback; it must live until gw_store_close() */
+    size_t value_count; /* unless 0, the elements at `values`, which is then checked */
 } gw_table_options;
 
 #define GW_TABLE_OPTIONS                                                                           \
     {                                                                                              \
         sizeof(gw_table_options), 0, 0, 0, GW_F32, GW_SHARD_RANGE, 0, 0, GW_INIT_ZEROS, 0, 0, 0,   \
-            0, 0, 0, 0                                                                             \
+            0, 0, 0, 0, 0                                                                          \
     }
 
 typedef struct gw_table_info {
