@@ -81,6 +81,7 @@ subdir('trainer')
 subdir('bench')
 subdir('cli')
 subdir('examples')
+subdir('python')
 
 if cli_sources.length() > 0
   gradwire_command = executable(
