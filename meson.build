@@ -28,7 +28,22 @@ jansson_dep = dependency('jansson')
 threads_dep = dependency('threads')
 math_dep = cc.find_library('m')
 sodium_dep = dependency('libsodium')
-module_dir = get_option('libdir') / 'gradwire'
+
+if get_option('python')
+  # All that runs goes into the package, and a wheel cannot hold links.
+  python = import('python').find_installation(pure: false)
+  library_dir = python.get_install_dir() / 'gradwire/lib'
+  module_dir = library_dir
+  command_dir = library_dir
+  command_rpath = '$ORIGIN'
+  library_version = {'soversion': meson.project_version().split('.')[0]}
+else
+  library_dir = get_option('libdir')
+  module_dir = library_dir / 'gradwire'
+  command_dir = get_option('bindir')
+  command_rpath = '$ORIGIN' / '..' / library_dir
+  library_version = {'version': meson.project_version()}
+endif
 
 # The folders list their sources. The targets are made here, so that in the build folder too the
 # modules lie beside the library.
@@ -58,8 +73,9 @@ libgradwire = both_libraries(
   c_args: engine_args,
   dependencies: engine_deps,
   link_whole: [proto_lib, driver_support_lib],
-  version: meson.project_version(),
+  kwargs: library_version,
   install: true,
+  install_dir: library_dir,
 )
 gradwire_dep = declare_dependency(
   link_with: libgradwire.get_shared_lib(),
@@ -71,17 +87,21 @@ gradwire_internal_dep = declare_dependency(
   include_directories: [root_include, public_include],
   dependencies: engine_deps,
 )
-install_subdir('engine/include/gradwire', install_dir: get_option('includedir'))
-import('pkgconfig').generate(
-  libgradwire,
-  description: 'Kernel-bypass messages, collectives and neighbour averaging for training jobs',
-)
+
+if get_option('python')
+  subdir('python')
+else
+  install_subdir('engine/include/gradwire', install_dir: get_option('includedir'))
+  import('pkgconfig').generate(
+    libgradwire,
+    description: 'Kernel-bypass messages, collectives and neighbour averaging for training jobs',
+  )
+endif
 
 subdir('trainer')
 subdir('bench')
 subdir('cli')
 subdir('examples')
-subdir('python')
 
 if cli_sources.length() > 0
   gradwire_command = executable(
@@ -90,7 +110,8 @@ if cli_sources.length() > 0
     include_directories: root_include,
     dependencies: [gradwire_dep, trainer_dep, bench_dep, cli_deps],
     install: true,
-    install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
+    install_dir: command_dir,
+    install_rpath: command_rpath,
   )
 endif
 

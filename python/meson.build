@@ -1,11 +1,18 @@
-python = import('python').find_installation(pure: false, required: get_option('python'))
-python_dep = python.found() ? python.dependency(required: get_option('python'), include_type: 'system') : dependency('', required: false)
-if not python_dep.found()
-  subdir_done()
-endif
-
-# The build folder gets a copy of each file, so that its python/ can be imported as it stands.
-fs = import('fs')
-python_package = []
 subdir('binding')
-subdir('gradwire')
+
+python.extension_module(
+  '_native',
+  binding_sources,
+  include_directories: root_include,
+  dependencies: [gradwire_dep, python.dependency(include_type: 'system'), threads_dep],
+  install: true,
+  subdir: 'gradwire',
+  install_rpath: '$ORIGIN/lib',
+)
+
+install_subdir(
+  'gradwire',
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', 'adapters/__pycache__', 'torch/__pycache__'],
+)

@@ -97,8 +97,7 @@ class Communicator(Closeable):
         dtype = np.dtype(dtype)
         if dtype.hasobject:
             raise TypeError("the pool cannot hold Python objects; pass a type of numbers")
-        memory = _native.alloc(self._handle, math.prod(extents) * dtype.itemsize)
-        return np.frombuffer(memory, dtype).reshape(extents)
+        return np.ndarray(extents, dtype, self.alloc(math.prod(extents) * dtype.itemsize))
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         array = self.empty(shape, dtype)

@@ -22,13 +22,13 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
     "${BUILD_PACKAGES[@]}"
     jq iproute2 ethtool nftables procps qemu-system-x86 busybox-static cpio kmod ibverbs-utils spin
+    cmake
 )
 # Without a version, so that each release of Debian gives its own.
 FUZZ_PACKAGES=("${DEMO_PACKAGES[@]}" libcmocka-dev g++ clang libclang-rt-dev)
-LINT_PACKAGES=("${BUILD_PACKAGES[@]}" git clang-format clang-tidy shellcheck yamllint)
-PYTHON_LINT_PACKAGES=(python3-venv)
-# Debian 12 has no ruff, so these two come from PyPI, into .cache.
-PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
+PYTHON_PACKAGES=("${BUILD_PACKAGES[@]}" python3-dev python3-venv)
+LINT_PACKAGES=("${PYTHON_PACKAGES[@]}" git clang-format clang-tidy shellcheck yamllint)
+PYTHON_TOOLS=$PWD/.cache/python
 
 say() {
     printf '==> %s\n' "$*" >&2
@@ -64,6 +64,22 @@ install_packages() {
     "${apt[@]}" update >&2 || true
     "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
         die "the packages could not be installed; $remedy"
+}
+
+# What Debian lacks or has only in old versions comes from PyPI. Scripts may call this side by side.
+install_python_tools() {
+    local wanted=scripts/lib/requirements.txt
+    install_packages "${PYTHON_PACKAGES[@]}"
+    mkdir -p .cache
+    (
+        flock 9
+        ! cmp -s $wanted "$PYTHON_TOOLS/installed" || exit 0
+        say "Installing $wanted into $PYTHON_TOOLS"
+        python3 -m venv --clear "$PYTHON_TOOLS" &&
+            "$PYTHON_TOOLS/bin/pip" install --quiet --no-compile --disable-pip-version-check \
+                --requirement $wanted &&
+            cp $wanted "$PYTHON_TOOLS/installed"
+    ) 9>.cache/python.lock || die "the Python tools could not be installed"
 }
 
 # configure FOLDER [MESON OPTION...]; a folder that exists looks again for what it did not find.

@@ -36,16 +36,6 @@ foreach name : ['frames', 'strangers', 'votes'] + (get_option('b_sanitize') == '
   )
 endforeach
 
-# Python cannot load a library that was built with a sanitizer.
-if get_option('b_sanitize') == 'none'
-  test(
-    'engine-ctrl-c',
-    find_program('ctrl_c.sh'),
-    args: [files('../../docs/interrupts.md'), libgradwire.get_shared_lib()],
-    suite: 'engine',
-  )
-endif
-
 foreach name : ['pinning', 'placement', 'quota']
   test(
     'engine-' + name,

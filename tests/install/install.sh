@@ -108,6 +108,12 @@ links_from_cpp17() {
     GW_KEY=unused LD_LIBRARY_PATH=$lib timeout 60 "$scratch/from_cpp"
 }
 
+links_from_cmake() {
+    PKG_CONFIG_PATH=$lib/pkgconfig cmake -S "$source/examples/cmake" -B "$scratch/cmake" -G Ninja
+    cmake --build "$scratch/cmake"
+    timeout 60 "$prefix/bin/gradwire" run -n 2 -- "$scratch/cmake/average"
+}
+
 finds_its_library_and_modules() {
     local loaded module file
     LD_DEBUG=files LD_DEBUG_OUTPUT=$scratch/loader timeout 60 "$prefix/bin/gradwire" info >/dev/null
@@ -126,7 +132,7 @@ finds_its_library_and_modules() {
 meson install -C "$build" --no-rebuild --quiet --destdir "$scratch/root"
 sed -i "s|^prefix=.*|prefix=$prefix|" "$lib/pkgconfig/gradwire.pc"
 for check in has_every_file exports_the_header_and_no_more keeps_to_its_prefix_when_static \
-    needs_no_heavy_library links_shared links_static links_from_cpp17 \
+    needs_no_heavy_library links_shared links_static links_from_cpp17 links_from_cmake \
     finds_its_library_and_modules; do
     echo "$check"
     "$check"

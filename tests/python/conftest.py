@@ -1,5 +1,6 @@
-import gradwire
 import pytest
+
+import gradwire
 
 
 @pytest.fixture

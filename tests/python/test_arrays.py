@@ -4,11 +4,12 @@ import array
 import gc
 import sys
 
-import gradwire
 import ml_dtypes
 import numpy as np
 import pytest
 from ranks import in_threads, on_ranks
+
+import gradwire
 
 
 class OnlyDLPack:

@@ -5,10 +5,11 @@ import gc
 import json
 import pickle
 
-import gradwire
 import numpy as np
 import pytest
 from ranks import in_processes, in_threads, on_ranks
+
+import gradwire
 
 
 @on_ranks(2)

@@ -1,7 +1,8 @@
-import gradwire
 import numpy as np
 import pytest
 from ranks import on_ranks
+
+import gradwire
 
 
 @on_ranks(4)

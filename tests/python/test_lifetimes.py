@@ -8,10 +8,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import gradwire
 import numpy as np
 import pytest
 from ranks import PATIENCE, free_port, in_processes, in_threads
+
+import gradwire
 
 
 @contextlib.contextmanager

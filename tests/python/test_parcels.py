@@ -1,8 +1,9 @@
-import gradwire
 import ml_dtypes
 import numpy as np
 import pytest
 from ranks import on_ranks
+
+import gradwire
 
 
 def test_arrays_keep_their_names_types_and_shapes(alone):

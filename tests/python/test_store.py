@@ -1,7 +1,8 @@
-import gradwire
 import numpy as np
 import pytest
 from ranks import on_ranks
+
+import gradwire
 
 VALUES = np.arange(30, dtype="f4").reshape(10, 3)
 
