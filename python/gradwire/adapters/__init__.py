@@ -1,0 +1,1 @@
+"""Drop-in transports for other systems. docs/migrating.md is the manual."""
