@@ -145,7 +145,7 @@ conformance_runs = {
   },
   'interrupts-and-disagreement': {
     'args': [
-      ['disagreement_*', 'interrupt_lets_*', 'interrupt_reaches_*', 'interrupt_by_signal'],
+      ['disagreement_*', 'interrupt_lets_*', 'interrupt_reaches_*', 'interrupt_by_*'],
       ['interrupt_ends_a_meeting', 'interrupt_survives_*', 'overwritten_after_a_death_under_*', pace],
     ],
   },
