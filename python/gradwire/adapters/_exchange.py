@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Generic
 
 import gradwire
-from gradwire.adapters._exit import when_the_program_ends
+from gradwire.adapters._exit import at_program_end, cancel_at_program_end
 from gradwire.adapters._incoming import Incoming
 from gradwire.adapters._job import Departure, Job, Letter, Peer
 from gradwire.adapters._outgoing import Outgoing
@@ -48,7 +48,7 @@ class Exchange(Generic[Peer]):
         self._sender.start()
         # The ranks may meet after the program has ended, when Python may refuse a new thread.
         threading.Thread(target=self._receive_all, name="gradwire-receive", daemon=True).start()
-        when_the_program_ends(self.close)
+        at_program_end(self.close)
 
     def send(self, peer: Peer, tag: int, data: bytes) -> None:
         """It never waits. What is sent to a peer that has gone is dropped."""
@@ -89,6 +89,7 @@ class Exchange(Generic[Peer]):
             self._arrived.put(None)
         if self._comm or not hurry:
             self._sender.join()
+        cancel_at_program_end(self.close)
 
     def _check_usable(self) -> None:
         if os.getpid() != self._pid:

@@ -1,11 +1,21 @@
 """Work for the end of a process. `atexit` will not do: a child of `multiprocessing` skips it."""
 
+import os
 import threading
 from collections.abc import Callable
+
+_pending: dict[Callable[[], None], None] = {}
+os.register_at_fork(after_in_child=_pending.clear)
 
 
 class _Waiter(threading.Thread):
     """Python waits for every thread that is no daemon, also there, and before `atexit`."""
+
+    def run(self) -> None:
+        while threads := _program_threads():
+            threads[0].join()
+        for work in list(_pending):
+            work()
 
 
 def _program_threads() -> list[threading.Thread]:
@@ -16,12 +26,12 @@ def _program_threads() -> list[threading.Thread]:
     ]
 
 
-def when_the_program_ends(work: Callable[[], None]) -> None:
-    """Do it once the main thread, and all others that keep the process alive, have ended."""
+def at_program_end(work: Callable[[], None]) -> None:
+    """Do it, perhaps twice, once all threads that keep the process alive have ended."""
+    _pending[work] = None
+    if not any(isinstance(thread, _Waiter) for thread in threading.enumerate()):
+        _Waiter(name="gradwire-exit", daemon=False).start()
 
-    def wait_and_work() -> None:
-        while threads := _program_threads():
-            threads[0].join()
-        work()
 
-    _Waiter(target=wait_and_work, name="gradwire-exit", daemon=False).start()
+def cancel_at_program_end(work: Callable[[], None]) -> None:
+    _pending.pop(work, None)
