@@ -44,6 +44,8 @@ bool gw_consult_interrupt(void)
 {
     gw_interrupt *interrupt = watched;
     if (gw_check_is_due(gw_now()) && !gw_is_interrupted()) {
+        /* Before, for the calls that it makes; and after, so that a slow one leaves time. */
+        next_check = gw_now() + LONGEST_SLEEP;
         if (interrupt->check(interrupt->context))
             gw_interrupt_raise(interrupt);
         next_check = gw_now() + LONGEST_SLEEP;

@@ -394,8 +394,10 @@ static int call_and_give_up_at_the_third(void *context)
 {
     struct checking *checking = context;
     struct rank *r = checking->rank;
+    gw_interrupt *watched = gw_interrupt_watch(NULL);
     SEND(r, r->id, 2, 8, 1);
     RECEIVE(r, r->id, 2, 8, 1);
+    gw_interrupt_watch(watched);
     return ++checking->checks % 3 == 0;
 }
 

@@ -51,7 +51,7 @@ typedef int gw_interrupt_check_fn(void *context);
  * thread watches. @p context stays the caller's.
  *
  * Traffic goes on during a check. It may call gradwire as another thread could, but must start no
- * collective while its thread waits in one.
+ * collective while its thread waits in one. A call of its own that waits long runs it again.
  */
 GW_API int gw_interrupt_set_check(gw_interrupt *interrupt, gw_interrupt_check_fn *check,
                                   void *context);
