@@ -14,5 +14,11 @@ install_subdir(
   'gradwire',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', 'adapters/__pycache__', 'torch/__pycache__'],
+  exclude_directories: [
+    '__pycache__',
+    'adapters/__pycache__',
+    'adapters/decentralizepy/__pycache__',
+    'adapters/federatedscope/__pycache__',
+    'torch/__pycache__',
+  ],
 )

@@ -16,7 +16,7 @@ struct call {
 };
 
 static _Thread_local struct thread {
-    gw_interrupt *interrupt;
+    gw_interrupt *interrupts[DEPTH_MAX + 1]; /* one for each depth, made when it is reached */
     bool in_callback;
     unsigned depth;
     struct call calls[DEPTH_MAX + 1];
@@ -57,20 +57,21 @@ static int run_signal_handlers(void *Py_UNUSED(context))
     return 0;
 }
 
-static void free_interrupt(void *interrupt)
+static void free_interrupts(void *thread)
 {
-    gw_interrupt_free(interrupt);
+    for (unsigned depth = 0; depth <= DEPTH_MAX; depth++)
+        gw_interrupt_free(((struct thread *)thread)->interrupts[depth]);
 }
 
-static bool make_interrupt(void)
+static bool make_interrupt(gw_interrupt **interrupt)
 {
-    int error = gw_interrupt_new(&own.interrupt);
+    int error = gw_interrupt_new(interrupt);
     if (error)
         return raise_last_error(error);
-    pthread_setspecific(interrupt_key, own.interrupt);
+    pthread_setspecific(interrupt_key, &own);
     /* Python runs signal handlers on the main thread only. */
     if (gettid() == getpid())
-        gw_interrupt_set_check(own.interrupt, run_signal_handlers, NULL);
+        gw_interrupt_set_check(*interrupt, run_signal_handlers, NULL);
     return true;
 }
 
@@ -78,13 +79,13 @@ static void in_forked_child(void)
 {
     fork_generation++;
     all_calls = NULL;
-    if (own.interrupt)
-        gw_interrupt_set_check(own.interrupt, run_signal_handlers, NULL);
+    for (unsigned depth = 0; depth <= DEPTH_MAX && own.interrupts[depth]; depth++)
+        gw_interrupt_set_check(own.interrupts[depth], run_signal_handlers, NULL);
 }
 
 bool calls_prepare(void)
 {
-    int error = pthread_key_create(&interrupt_key, free_interrupt);
+    int error = pthread_key_create(&interrupt_key, free_interrupts);
     if (error || (error = pthread_atfork(NULL, NULL, in_forked_child)))
         return raise_error(-error, "cannot set up gradwire: %s", strerror(error));
     return true;
@@ -92,11 +93,12 @@ bool calls_prepare(void)
 
 static struct call *push(struct thread *thread, enum manner manner, struct handle *handle)
 {
-    if (!thread->interrupt && !make_interrupt())
+    gw_interrupt **interrupt = &thread->interrupts[thread->depth];
+    if (!*interrupt && !make_interrupt(interrupt))
         return NULL;
     struct call *call = &thread->calls[thread->depth++];
     *call = (struct call){
-        .next = all_calls, .handle = handle, .manner = manner, .interrupt = thread->interrupt};
+        .next = all_calls, .handle = handle, .manner = manner, .interrupt = *interrupt};
     all_calls = call;
     if (handle)
         handle->calls++;
@@ -165,11 +167,7 @@ static void pop(struct thread *thread, struct call *call)
         call->handle->calls--;
     thread->depth--;
     gw_interrupt_watch(call->watched_before);
-    /* A thread's calls share its interrupt. */
-    bool is_wanted = false;
-    for (unsigned i = 0; i < thread->depth; i++)
-        is_wanted |= thread->calls[i].is_interrupted;
-    if (call->is_interrupted && !is_wanted)
+    if (call->is_interrupted)
         gw_interrupt_clear(call->interrupt);
 }
 

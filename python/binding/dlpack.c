@@ -53,14 +53,16 @@ struct exchange {
     int (*from_object)(void *object, struct versioned **tensor);
 };
 
-static PyObject *exchange_name, *is_negated_name, *is_conjugated_name;
+static PyObject *exchange_name, *is_negated_name, *is_conjugated_name, *storage_name, *bytes_name;
 
 bool dlpack_prepare(void)
 {
     exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
     is_negated_name = PyUnicode_InternFromString("is_neg");
     is_conjugated_name = PyUnicode_InternFromString("is_conj");
-    return exchange_name && is_negated_name && is_conjugated_name;
+    storage_name = PyUnicode_InternFromString("untyped_storage");
+    bytes_name = PyUnicode_InternFromString("nbytes");
+    return exchange_name && is_negated_name && is_conjugated_name && storage_name && bytes_name;
 }
 
 static int type_of(const struct tensor *tensor)
@@ -85,6 +87,16 @@ static bool refuse(const char *why)
     return false;
 }
 
+#define NO_MEMORY "the tensor has no memory of its own; pass an ordinary dense one"
+
+static bool is_empty(const struct view *view)
+{
+    for (int axis = 0; axis < view->dimensions; axis++)
+        if (view->shape[axis] == 0)
+            return true;
+    return false;
+}
+
 static bool describe(struct view *view, const struct tensor *tensor)
 {
     if (tensor->device != DEVICE_CPU && tensor->device != DEVICE_CUDA_PINNED &&
@@ -93,11 +105,6 @@ static bool describe(struct view *view, const struct tensor *tensor)
                       "gradwire.torch, which does");
     if (tensor->code == CODE_OPAQUE || tensor->bits * tensor->lanes % 8 != 0)
         return refuse("the tensor's elements are not whole bytes of data; convert it");
-    bool is_empty = false;
-    for (int axis = 0; axis < tensor->dimensions; axis++)
-        is_empty |= tensor->shape[axis] == 0;
-    if (!tensor->data && !is_empty)
-        return refuse("the tensor has no memory of its own; pass an ordinary dense one");
     view->origin = tensor->data ? (char *)tensor->data + tensor->offset : NULL;
     view->type = type_of(tensor);
     view->item_bytes = (size_t)tensor->bits * tensor->lanes / 8;
@@ -105,7 +112,7 @@ static bool describe(struct view *view, const struct tensor *tensor)
     view->shape = tensor->shape;
     view->strides = tensor->strides;
     view->stride_unit = (Py_ssize_t)view->item_bytes;
-    return true;
+    return tensor->data || is_empty(view) || refuse(NO_MEMORY);
 }
 
 static void release_versioned(void *tensor)
@@ -198,10 +205,24 @@ static bool adopt_capsule(struct view *view, PyObject *array, PyObject *capsule)
     return describe(view, &unversioned->tensor);
 }
 
-bool view_of_tensor(struct view *view, PyObject *array)
+/* PyTorch's export holds the tensor, which may get other memory, or have its own freed. */
+static bool hold_storage(struct view *view, PyObject *array)
 {
-    if (!is_resolved(array, is_negated_name))
-        return false;
+    view->storage = PyObject_CallMethodNoArgs(array, storage_name);
+    if (!view->storage) {
+        bool has_none = PyErr_ExceptionMatches(PyExc_AttributeError);
+        if (has_none)
+            PyErr_Clear();
+        return has_none;
+    }
+    PyObject *bytes = PyObject_CallMethodNoArgs(view->storage, bytes_name);
+    bool is_held = bytes && (PyObject_IsTrue(bytes) || is_empty(view) || refuse(NO_MEMORY));
+    Py_XDECREF(bytes);
+    return is_held;
+}
+
+static bool adopt(struct view *view, PyObject *array)
+{
     const struct exchange *exchange = exchange_of(array);
     if (exchange) {
         struct versioned *versioned;
@@ -212,4 +233,9 @@ bool view_of_tensor(struct view *view, PyObject *array)
     bool adopted = capsule && adopt_capsule(view, array, capsule);
     Py_XDECREF(capsule);
     return adopted;
+}
+
+bool view_of_tensor(struct view *view, PyObject *array)
+{
+    return is_resolved(array, is_negated_name) && adopt(view, array) && hold_storage(view, array);
 }

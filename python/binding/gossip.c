@@ -80,18 +80,45 @@ static bool open_tensor(struct view *view, PyObject *array, const struct layout 
     return false;
 }
 
+static int by_address(const void *a, const void *b)
+{
+    uintptr_t first = (uintptr_t)(*(struct view *const *)a)->origin;
+    uintptr_t second = (uintptr_t)(*(struct view *const *)b)->origin;
+    return (first > second) - (first < second);
+}
+
+/* Tied weights would be mixed twice. Of a strided tensor only the first element is looked at. */
+static bool are_apart(struct view *views, size_t count, void **order)
+{
+    for (size_t i = 0; i < count; i++)
+        order[i] = &views[i];
+    qsort(order, count, sizeof *order, by_address);
+    const struct view *before = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct view *view = order[i];
+        if (view->bytes == 0)
+            continue;
+        if (before && (uintptr_t)view->origin - (uintptr_t)before->origin <
+                          (before->staging ? before->item_bytes : before->bytes))
+            return raise_error(-EINVAL, "tensors %td and %td share memory; pass each only once",
+                               before - views, view - views);
+        before = view;
+    }
+    return true;
+}
+
 static int run_round(struct handle *gossip, PyObject *const *arrays, round_fn *run,
                      struct view *views, void **data)
 {
     const struct layout *layout = gossip->extra;
     size_t opened = 0;
-    for (; opened < layout->count; opened++) {
-        if (!open_tensor(&views[opened], arrays[opened], layout, opened, run != gw_gossip_start))
-            break;
-        data[opened] = views[opened].data;
-    }
-    int result =
-        opened == layout->count ? CALL(gossip, &gossip_kind, run(gossip->pointer, data)) : -1;
+    while (opened < layout->count &&
+           open_tensor(&views[opened], arrays[opened], layout, opened, run != gw_gossip_start))
+        opened++;
+    bool is_ready = opened == layout->count && (opened == 1 || are_apart(views, opened, data));
+    for (size_t i = 0; i < opened; i++)
+        data[i] = views[i].data;
+    int result = is_ready ? CALL(gossip, &gossip_kind, run(gossip->pointer, data)) : -1;
     while (opened > 0)
         view_close(&views[--opened]);
     return result;

@@ -32,6 +32,10 @@ struct handle {
     PyObject *kept;
     void *extra;     /* from PyMem_Malloc, and freed only with the handle */
     double patience; /* seconds that closing may take */
+
+    /* Of a request. A signal handler may raise before Python has stored its result. */
+    bool has_succeeded;
+    gw_status status;
 };
 
 extern PyTypeObject handle_type;

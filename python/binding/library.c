@@ -80,7 +80,7 @@ FUNCTION(set_log_level)
 FUNCTION(describe)
 {
     struct view view;
-    if (!PyArg_ParseTuple(arguments, "O&", to_input, &view))
+    if (!PyArg_ParseTuple(arguments, "O&", to_input_numbers, &view))
         return NULL;
     PyObject *description = Py_BuildValue("ni", (Py_ssize_t)view.count, view.type);
     view_close(&view);

@@ -115,53 +115,35 @@ FUNCTION(start_message)
     return handle_unless_failed(request, result);
 }
 
-/* Not having finished, or having been cancelled, is an answer and no failure. */
-static int answer_if(int expected, int error)
+static int conclude(struct handle *request, const char *how, double timeout, gw_status *status)
 {
-    return error == expected ? 1 : error;
+    int error = strcmp(how, "wait") == 0   ? gw_wait(PLACE(request), timeout, status)
+                : strcmp(how, "test") == 0 ? gw_test(PLACE(request), status)
+                                           : gw_cancel(PLACE(request), status);
+    request->status = *status;
+    request->has_succeeded = error == 0;
+    return error == -EINPROGRESS || error == -ECANCELED ? 0 : error;
 }
 
-static PyObject *outcome_of(struct handle *request, const gw_status *status, int result)
-{
-    if (request->calls == 0)
-        handle_settle(request);
-    return result == 1 ? Py_NewRef(Py_None) : status_unless_failed(status, result);
-}
-
-FUNCTION(wait)
+/* None if it has not finished, or has been cancelled. */
+FUNCTION(conclude_message)
 {
     struct handle *request;
+    const char *how;
     double timeout;
     gw_status status = NO_STATUS;
-    if (!PyArg_ParseTuple(arguments, "O!d", HANDLE(&request), &timeout))
+    if (!PyArg_ParseTuple(arguments, "O!sd", HANDLE(&request), &how, &timeout))
         return NULL;
-    return outcome_of(request, &status,
-                      CALL(request, &request_kind, gw_wait(PLACE(request), timeout, &status)));
-}
-
-FUNCTION(test)
-{
-    struct handle *request;
-    gw_status status = NO_STATUS;
-    if (!PyArg_ParseTuple(arguments, "O!", HANDLE(&request)))
-        return NULL;
-    return outcome_of(
-        request, &status,
-        CALL(request, &request_kind, answer_if(-EINPROGRESS, gw_test(PLACE(request), &status))));
-}
-
-FUNCTION(cancel)
-{
-    struct handle *request;
-    gw_status status = NO_STATUS;
-    if (!PyArg_ParseTuple(arguments, "O!", HANDLE(&request)))
-        return NULL;
-    return outcome_of(
-        request, &status,
-        CALL(request, &request_kind, answer_if(-ECANCELED, gw_cancel(PLACE(request), &status))));
+    int result = 0;
+    if (request->calls > 0 || !request->has_succeeded)
+        result = CALL(request, &request_kind, conclude(request, how, timeout, &status));
+    if (request->calls == 0)
+        handle_settle(request);
+    if (result < 0)
+        return status_unless_failed(&status, result);
+    return request->has_succeeded ? status_to_python(&request->status) : Py_NewRef(Py_None);
 }
 
 PyMethodDef message_functions[] = {
-    LISTED(send), LISTED(recv), LISTED(probe),  LISTED(start_message),
-    LISTED(wait), LISTED(test), LISTED(cancel), {0},
+    LISTED(send), LISTED(recv), LISTED(probe), LISTED(start_message), LISTED(conclude_message), {0},
 };

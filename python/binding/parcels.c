@@ -105,7 +105,7 @@ static void unpack(struct packing *packing)
     PyMem_Free(packing->arrays);
 }
 
-/* The outbox keeps the coder to itself, so a call on the one stands for the other. */
+/* Only their communicator closes the coder, so a call on the outbox keeps it open. */
 static int send_packed(gw_outbox *outbox, const struct handle *coder, const int *peers,
                        size_t peer_count, struct packing *packing, double timeout)
 {
@@ -160,47 +160,46 @@ FUNCTION(outbox_flush)
 
 /* ---- Receiving ---- */
 
-/* A delivery's `extra`: the heading outlives the message, should the handle be closed at once. */
-struct received {
-    gw_delivery delivery, heading;
-    char *type;
-};
-
-static int take_next(gw_inbox *inbox, int peer, double timeout, struct handle *handle)
+static int take_next(gw_inbox *inbox, int peer, double timeout, struct handle *delivery)
 {
-    struct received *received = handle->extra;
-    int error = gw_inbox_next(inbox, peer, timeout, &received->delivery);
-    if (error)
-        return error;
-    handle->pointer = &received->delivery;
-    received->heading = received->delivery;
-    received->type = strdup(received->delivery.type);
-    return 0;
+    int error = gw_inbox_next(inbox, peer, timeout, delivery->extra);
+    delivery->pointer = error ? NULL : delivery->extra;
+    return error;
 }
 
-FUNCTION(inbox_next)
+/* It puts the delivery into a list, where a signal handler's exception cannot lose it. */
+FUNCTION(inbox_take)
 {
     struct handle *inbox, *delivery;
+    PyObject *taken;
     int peer;
     double timeout;
-    if (!PyArg_ParseTuple(arguments, "O!id", HANDLE(&inbox), &peer, &timeout) ||
+    if (!PyArg_ParseTuple(arguments, "O!idO!", HANDLE(&inbox), &peer, &timeout, &PyList_Type,
+                          &taken) ||
         !(delivery = handle_new(&delivery_kind, inbox->parent)))
         return NULL;
-    struct received *received = delivery->extra = PyMem_Calloc(1, sizeof *received);
-    PyObject *event = NULL;
-    if (!received) {
+    int result = -1;
+    if (!(delivery->extra = PyMem_Calloc(1, sizeof(gw_delivery))))
         PyErr_NoMemory();
-    } else if (CALL(inbox, &inbox_kind, take_next(inbox->pointer, peer, timeout, delivery)) == 0) {
-        const gw_delivery *heading = &received->heading;
-        event = received->type ? Py_BuildValue("OiiINKn", delivery, heading->event, heading->sender,
-                                               heading->incarnation, text_of(received->type),
-                                               heading->round, (Py_ssize_t)heading->array_count)
-                               : PyErr_NoMemory();
-    }
-    if (received)
-        free(received->type);
+    else
+        result = CALL(inbox, &inbox_kind, take_next(inbox->pointer, peer, timeout, delivery));
+    if ((result == 0 || delivery->pointer) && PyList_Append(taken, (PyObject *)delivery) < 0)
+        result = -1;
     Py_DECREF(delivery);
-    return event;
+    return none_unless_failed(result);
+}
+
+/* This and delivery_array keep the GIL, and copy the text before anything can close the handle. */
+FUNCTION(delivery_heading)
+{
+    struct handle *handle;
+    if (!PyArg_ParseTuple(arguments, "O!", HANDLE(&handle)) ||
+        !handle_is_usable(handle, &delivery_kind))
+        return NULL;
+    const gw_delivery *delivery = handle->pointer;
+    return Py_BuildValue("iiINKn", delivery->event, delivery->sender, delivery->incarnation,
+                         text_of(delivery->type), delivery->round,
+                         (Py_ssize_t)delivery->array_count);
 }
 
 static PyObject *shape_of(const size_t *extents, unsigned dimensions)
@@ -215,7 +214,6 @@ static PyObject *shape_of(const size_t *extents, unsigned dimensions)
     return shape;
 }
 
-/* It keeps the GIL, and copies the name before anything can close the delivery. */
 FUNCTION(delivery_array)
 {
     struct handle *delivery;
@@ -259,6 +257,7 @@ FUNCTION(delivery_read)
 }
 
 PyMethodDef parcel_functions[] = {
-    LISTED(box_open),   LISTED(outbox_send),    LISTED(outbox_end_epoch), LISTED(outbox_flush),
-    LISTED(inbox_next), LISTED(delivery_array), LISTED(delivery_read),    {0},
+    LISTED(box_open),       LISTED(outbox_send),   LISTED(outbox_end_epoch),
+    LISTED(outbox_flush),   LISTED(inbox_take),    LISTED(delivery_heading),
+    LISTED(delivery_array), LISTED(delivery_read), {0},
 };

@@ -94,6 +94,16 @@ static bool take_values(struct view *view, PyObject *values, gw_table_options *o
     return true;
 }
 
+/* The other ranks wait in the call. This leaves the exception as it is. */
+static void vote_against_table(struct handle *store)
+{
+    struct raised cause = {0};
+    put_aside(&cause);
+    if (COLLECTIVE(store, &store_kind, gw_store_create(store->pointer, NULL)) < 0)
+        put_aside(&cause);
+    raise_again(&cause);
+}
+
 FUNCTION(store_create)
 {
     struct handle *store;
@@ -109,6 +119,8 @@ FUNCTION(store_create)
     if (take_book(&book_view, book, &options) && take_values(&values_view, values, &options) &&
         keep_callback(store, callback, &options))
         result = COLLECTIVE(store, &store_kind, gw_store_create(store->pointer, &options));
+    else
+        vote_against_table(store);
     view_close(&book_view);
     view_close(&values_view);
     return none_unless_failed(result);
@@ -243,13 +255,14 @@ FUNCTION(store_request)
 
 static int conclude(struct handle *request, const char *how, double timeout)
 {
-    if (strcmp(how, "wait") == 0)
-        return gw_store_wait(PLACE(request), timeout);
-    bool tests = strcmp(how, "test") == 0;
-    int error = (tests ? gw_store_test : gw_store_cancel)(PLACE(request));
-    return error == (tests ? -EINPROGRESS : -ECANCELED) ? 1 : error;
+    int error = strcmp(how, "wait") == 0   ? gw_store_wait(PLACE(request), timeout)
+                : strcmp(how, "test") == 0 ? gw_store_test(PLACE(request))
+                                           : gw_store_cancel(PLACE(request));
+    request->has_succeeded = error == 0;
+    return error == -EINPROGRESS || error == -ECANCELED ? 0 : error;
 }
 
+/* False if it has not finished, or has been cancelled. */
 FUNCTION(store_conclude)
 {
     struct handle *request;
@@ -257,10 +270,12 @@ FUNCTION(store_conclude)
     double timeout;
     if (!PyArg_ParseTuple(arguments, "O!sd", HANDLE(&request), &how, &timeout))
         return NULL;
-    int result = CALL(request, &request_kind, conclude(request, how, timeout));
+    int result = 0;
+    if (request->calls > 0 || !request->has_succeeded)
+        result = CALL(request, &request_kind, conclude(request, how, timeout));
     if (request->calls == 0)
         handle_settle(request);
-    return result < 0 ? NULL : PyBool_FromLong(result == 0);
+    return result < 0 ? NULL : PyBool_FromLong(request->has_succeeded);
 }
 
 PyMethodDef store_functions[] = {

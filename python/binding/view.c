@@ -45,35 +45,33 @@ static bool holds_objects(const char *format)
     return false;
 }
 
-/* The buffer protocol has no letter for it, so NumPy gives no format for ml_dtypes' arrays. */
-static bool is_bfloat16(PyObject *array)
+/* NumPy gives no format for types that the protocol has no letter for, such as ml_dtypes'. */
+static bool get_without_format(struct view *view, PyObject *array)
 {
+    struct raised refusal = {0};
+    put_aside(&refusal);
     PyObject *dtype = PyObject_GetAttrString(array, "dtype");
-    PyObject *name = dtype ? PyObject_Str(dtype) : NULL;
-    bool is = name && PyUnicode_CompareWithASCIIString(name, "bfloat16") == 0;
-    PyErr_Clear();
+    PyObject *has_objects = dtype ? PyObject_GetAttrString(dtype, "hasobject") : NULL;
+    PyObject *name = has_objects == Py_False ? PyObject_Str(dtype) : NULL;
+    bool got = name && PyObject_GetBuffer(array, &view->buffer, PyBUF_STRIDES) == 0;
+    bool is_bfloat16 = got && PyUnicode_CompareWithASCIIString(name, "bfloat16") == 0;
+    view->type = is_bfloat16 ? GW_BF16 : OTHER_TYPE;
     Py_XDECREF(name);
+    Py_XDECREF(has_objects);
     Py_XDECREF(dtype);
-    return is;
+    raise_again(&refusal);
+    if (got)
+        PyErr_Clear();
+    return got;
 }
 
 static bool view_of_buffer(struct view *view, PyObject *array)
 {
     Py_buffer *buffer = &view->buffer;
-    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) == 0) {
+    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) == 0)
         view->type = type_of_format(buffer->format, (size_t)buffer->itemsize);
-    } else {
-        struct raised refusal = {0};
-        put_aside(&refusal);
-        bool is_known = is_bfloat16(array);
-        raise_again(&refusal);
-        if (!is_known)
-            return false;
-        PyErr_Clear();
-        if (PyObject_GetBuffer(array, buffer, PyBUF_STRIDES) < 0)
-            return false;
-        view->type = buffer->itemsize == 2 ? GW_BF16 : OTHER_TYPE;
-    }
+    else if (!get_without_format(view, array))
+        return false;
     if (view->type == OTHER_TYPE && holds_objects(buffer->format)) {
         PyErr_SetString(PyExc_TypeError, "the array holds Python objects, whose addresses mean "
                                          "nothing to another rank; pass numbers or bytes");
@@ -165,12 +163,30 @@ static void copy_staged(const struct view *view, bool back)
         memcpy(view->staging, view->origin, view->bytes);
 }
 
+/* The layout is copied too: a tensor may get another before the copy back. */
+static bool stage(struct view *view)
+{
+    size_t axes = (size_t)view->dimensions, room = (view->bytes / sizeof(Py_ssize_t)) + 1;
+    Py_ssize_t *staging = PyMem_RawMalloc((room + 2 * axes) * sizeof *staging);
+    if (!staging)
+        return PyErr_NoMemory();
+    view->data = view->staging = staging;
+    if (axes > 0)
+        view->shape = memcpy(staging + room, view->shape, axes * sizeof *staging);
+    if (axes > 0 && view->strides)
+        view->strides = memcpy(staging + room + axes, view->strides, axes * sizeof *staging);
+    /* Outputs too, since a call may write only a part. */
+    copy_staged(view, false);
+    return true;
+}
+
 static bool lay_out(struct view *view)
 {
     view->count = 1;
     for (int axis = 0; axis < view->dimensions; axis++)
         view->count *= (size_t)view->shape[axis];
-    if (__builtin_mul_overflow(view->count, view->item_bytes, &view->bytes))
+    if (__builtin_mul_overflow(view->count, view->item_bytes, &view->bytes) ||
+        view->bytes > PTRDIFF_MAX)
         return PyErr_NoMemory();
     view->data = view->origin;
     if (view->bytes == 0)
@@ -181,12 +197,7 @@ static bool lay_out(struct view *view)
     if (view->writes && !is_dense(view) && may_overlap_itself(view))
         return raise_error(-EINVAL, "elements of the array share memory, as those of a broadcast "
                                     "one do, and this call writes it; pass a copy");
-    view->data = view->staging = PyMem_RawMalloc(view->bytes);
-    if (!view->staging)
-        return PyErr_NoMemory();
-    /* Outputs too, since a call may write only a part. */
-    copy_staged(view, false);
-    return true;
+    return stage(view);
 }
 
 bool view_open(struct view *view, PyObject *array, bool writes)
@@ -210,6 +221,7 @@ void view_close(struct view *view)
     view->tensor = NULL;
     if (tensor)
         view->release_tensor(tensor);
+    Py_CLEAR(view->storage);
     if (view->buffer.obj)
         PyBuffer_Release(&view->buffer);
 }

@@ -25,6 +25,7 @@ struct view {
     Py_buffer buffer;
     void *tensor;
     void (*release_tensor)(void *tensor);
+    PyObject *storage;
 };
 
 /* On failure the view is closed. */

@@ -1,6 +1,7 @@
 """A rank's place in the job."""
 
 import contextlib
+import errno
 import json
 import math
 import operator
@@ -26,11 +27,11 @@ from gradwire._arguments import (
 from gradwire._closing import Closeable
 from gradwire._native import Status
 from gradwire.coder import Coder
-from gradwire.errors import TooLargeError, WaitTimeoutError
+from gradwire.errors import TooLargeError, WaitTimeoutError, error_for
 from gradwire.gossip import Gossip, Method, Tensors
 from gradwire.members import Member, member_from
 from gradwire.parcels import Inbox, Outbox
-from gradwire.requests import How, Orphans, Request
+from gradwire.requests import Request, Unfinished
 from gradwire.store import Path, Store
 
 _A = TypeVar("_A", bound=Array)
@@ -39,11 +40,8 @@ _NO_GROUP = -1
 _ANY_LANE = -1
 
 
-def _conclude_message(handle: _native.Handle, how: How, timeout: float) -> list[Status]:
-    if how == "wait":
-        return [_native.wait(handle, timeout)]
-    status = _native.test(handle) if how == "test" else _native.cancel(handle)
-    return [] if status is None else [status]
+def _as_it_is(status: Status) -> Status:
+    return status
 
 
 def _finish_or_cancel(request: Request[Status], timeout: float) -> Status:
@@ -70,8 +68,8 @@ class Communicator(Closeable):
     def __init__(self, handle: _native.Handle, peer_timeout: float) -> None:
         self._handle = handle
         self._peer_timeout = peer_timeout
-        self._dropped_sends = Orphans()
-        self._dropped_receives = Orphans()
+        self._sends = Unfinished(_native.conclude_message)
+        self._receives = Unfinished(_native.conclude_message)
         self._outboxes: list[Outbox] = []
         self._keep_until_closed()
         self.rank, self.size = _native.standing(handle)[:2]
@@ -81,9 +79,15 @@ class Communicator(Closeable):
 
     def _close(self, hurry: bool) -> None:
         try:
-            self._dropped_sends.await_all(0 if hurry else self._peer_timeout)
+            unsent = 0 if hurry or self.closed else self._sends.await_all(self._peer_timeout)
         finally:
             super()._close(hurry)
+        if unsent:
+            raise error_for(
+                errno.ETIMEDOUT,
+                f"{unsent} sends were not received within GW_PEER_TIMEOUT of closing, and are "
+                "lost; wait for them first",
+            )
 
     # ---- Pool ----
 
@@ -140,14 +144,14 @@ class Communicator(Closeable):
         return _native.probe(self._handle, peer, tag, seconds(timeout))
 
     def isend(self, x: Array, peer: int, tag: int = 0) -> Request[Status]:
-        self._dropped_sends.reap()
+        self._sends.reap()
         handle = _native.start_message(self._handle, False, x, peer, tag)
-        return Request(handle, _conclude_message, self._dropped_sends)
+        return Request(handle, self._sends, _as_it_is)
 
     def irecv(self, out: Array, peer: int = ANY_PEER, tag: int = ANY_TAG) -> Request[Status]:
-        self._dropped_receives.reap()
+        self._receives.reap()
         handle = _native.start_message(self._handle, True, out, peer, tag)
-        return Request(handle, _conclude_message, self._dropped_receives)
+        return Request(handle, self._receives, _as_it_is)
 
     # ---- Collectives ----
 

@@ -1,8 +1,12 @@
 """What gradwire raises. The text of each names the cause, the rank concerned and the remedy."""
 
 import errno
+from typing import TYPE_CHECKING
 
 from gradwire._native import Status
+
+if TYPE_CHECKING:
+    from gradwire.parcels import Parcel
 
 
 class Error(RuntimeError):
@@ -28,6 +32,9 @@ class MismatchError(Error):
 
 class NotFiniteError(Error, ArithmeticError):
     """A lossy codec met a NaN, an infinity or a value beyond its range. The call ran to its end."""
+
+    parcel: "Parcel | None" = None
+    """From an inbox: the whole parcel, with NaN for those shards."""
 
 
 class TooLargeError(Error):

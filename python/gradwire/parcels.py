@@ -1,5 +1,7 @@
 """Structured messages, and streams of them. See docs/parcels.md."""
 
+import errno
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, SupportsIndex, TypeAlias
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from gradwire import _native
 from gradwire._arguments import ANY_PEER, Array, numpy_empty, seconds, widened
 from gradwire._closing import Closeable
+from gradwire.errors import DamagedError, NotFiniteError, error_for
 
 _PARCEL, _EPOCH_END = 0, 1
 _CHANGES: dict[int, Literal["died", "closed", "rejoined"]] = {2: "died", 3: "closed", 4: "rejoined"}
@@ -52,23 +55,15 @@ class SenderChange:
 Event: TypeAlias = Parcel | EpochEnd | SenderChange
 
 
-class _Box(Closeable):
-    def __init__(self, handle: _native.Handle, coder: _native.Handle) -> None:
-        self._handle = handle
-        self._coder = coder
-
-    def _close(self, hurry: bool) -> None:
-        try:
-            super()._close(hurry)
-        finally:
-            _native.close(self._coder, hurry)
-
-
-class Outbox(_Box):
+class Outbox(Closeable):
     """From `Communicator.outbox`. One thread at a time may use it.
 
     Closing waits up to GW_PEER_TIMEOUT for what it still holds. To wait longer, `flush` first.
     """
+
+    def __init__(self, handle: _native.Handle, coder: _native.Handle) -> None:
+        self._handle = handle
+        self._coder = coder
 
     def send(
         self,
@@ -96,31 +91,59 @@ class Outbox(_Box):
         _native.outbox_flush(self._handle, seconds(timeout))
 
 
-class Inbox(_Box):
+class Inbox(Closeable):
     """From `Communicator.inbox`. One thread at a time may use it."""
+
+    def __init__(self, handle: _native.Handle, coder: _native.Handle) -> None:
+        self._handle = handle
+        self._coder = coder
+        self._in_use = threading.Lock()
+        # Deliveries that Ctrl-C kept from being returned.
+        self._taken: list[_native.Handle] = []
 
     def next(self, peer: int = ANY_PEER, timeout: float | None = None) -> Event:
         """Take the next event of one sender, or of any. Senders take turns.
 
         RankLostError means that they have all gone, and that this was reported before.
         """
-        delivery, event, sender, incarnation, kind, round, count = _native.inbox_next(
-            self._handle, peer, seconds(timeout)
-        )
+        if self._in_use.locked():
+            raise error_for(errno.EBUSY, "the inbox is in another call; use one thread at a time")
+        with self._in_use:
+            while (delivery := self._taken_from(peer)) is None:
+                _native.inbox_take(self._handle, peer, seconds(timeout), self._taken)
+            try:
+                event = self._read(delivery)
+            except (NotFiniteError, DamagedError, MemoryError):
+                self._taken.remove(delivery)
+                raise
+            self._taken.remove(delivery)
+            return event
+
+    def _taken_from(self, peer: int) -> _native.Handle | None:
+        for delivery in self._taken:
+            if peer in (ANY_PEER, _native.delivery_heading(delivery)[1]):
+                return delivery
+        return None
+
+    def _read(self, delivery: _native.Handle) -> Event:
+        event, sender, incarnation, kind, round, count = _native.delivery_heading(delivery)
         if event == _EPOCH_END:
             return EpochEnd(round)
         if event != _PARCEL:
             return SenderChange(sender, incarnation, _CHANGES[event])
         parcel = Parcel(sender, incarnation, kind, round, [], [])
-        try:
-            for index in range(count):
-                name, number, shape = _native.delivery_array(delivery, index)
-                array = numpy_empty(shape, number)
+        poisoned = None
+        for index in range(count):
+            name, number, shape = _native.delivery_array(delivery, index)
+            array = numpy_empty(shape, number)
+            try:
                 _native.delivery_read(delivery, index, self._coder, array)
-                parcel.names.append(name)
-                parcel.arrays.append(widened(array))
-        finally:
-            _native.close(delivery, False)
+            except NotFiniteError as error:
+                poisoned, error.parcel = error, parcel
+            parcel.names.append(name)
+            parcel.arrays.append(widened(array))
+        if poisoned:
+            raise poisoned
         return parcel
 
     def epoch(self, timeout: float | None = None) -> Iterator[Parcel]:

@@ -20,7 +20,7 @@ from gradwire._arguments import (
     type_number,
 )
 from gradwire._closing import Closeable
-from gradwire.requests import How, Orphans, Request
+from gradwire.requests import Request, Unfinished
 
 _A = TypeVar("_A", bound=Array)
 
@@ -81,7 +81,7 @@ class Table:
     def __init__(self, store: "Store", name: str) -> None:
         self.name = name
         self._store = store._handle
-        self._orphans = store._orphans
+        self._requests = store._requests
         fields = _native.store_describe(self._store, name)
         self.info = _info_from(fields)
         self._shape = (name, fields[1], fields[2])
@@ -140,25 +140,29 @@ class Table:
     def _start(
         self, ids: NDArray[np.int64], rows: Array, update: int, rate: float, result: Any
     ) -> Request[Any]:
-        def conclude(handle: _native.Handle, how: How, timeout: float) -> list[Any]:
-            return [result] if _native.store_conclude(handle, how, timeout) else []
-
-        self._orphans.reap()
+        self._requests.reap()
         handle = _native.store_request(self._store, self._shape, ids, rows, update, rate, False)
-        return Request(handle, conclude, self._orphans)
+        return Request(handle, self._requests, lambda _: result)
 
 
 class Store(Closeable):
     """From `Communicator.store`. Servers answer in the background.
 
     Closing it finishes a client's requests, and on a server waits until every client has closed.
+    It raises the failure of a push that nobody has waited for.
     """
 
     def __init__(self, handle: _native.Handle) -> None:
         self._handle = handle
-        self._orphans = Orphans()
+        self._requests = Unfinished(_native.store_conclude)
         self._creating = threading.RLock()
         self._keep_until_closed()
+
+    def _close(self, hurry: bool) -> None:
+        super()._close(hurry)
+        error, self._requests.first_unseen_error = self._requests.first_unseen_error, None
+        if error:
+            raise error
 
     def create(
         self,

@@ -67,7 +67,9 @@ def test_every_type_is_summed_as_itself(comm):
     np.testing.assert_array_equal(comm.allreduce(misaligned(np.arange(9.0))), 2 * np.arange(9))
 
 
-@pytest.mark.parametrize("dtype", [">f4", "u4", "i2", "?", "c8", "u1", [("a", "f4")]])
+@pytest.mark.parametrize(
+    "dtype", [">f4", "u4", "i2", "?", "c8", "u1", [("a", "f4")], "m8[s]", ml_dtypes.float8_e5m2]
+)
 def test_other_types_travel_but_are_not_summed(alone, dtype):
     x = np.ones(4, dtype)
     with pytest.raises(TypeError, match="float32"):

@@ -1,7 +1,6 @@
 """Messages, collectives, coders and counters give from Python what they give from C."""
 
 import errno
-import gc
 import json
 import pickle
 
@@ -58,13 +57,22 @@ def test_requests(alone):
 
 
 @on_ranks(2)
-def test_dropped_sends_arrive_though_the_sender_closes(comm):
+def test_unfinished_sends_arrive_though_the_sender_closes(comm):
+    if comm.rank == 0:
+        kept = [comm.isend(np.full(100_000, number), 1) for number in range(20)][::2]
+        comm.close()
+        assert all(request.test() for request in kept)
+        return
     for number in range(20):
-        if comm.rank == 0:
-            comm.isend(np.full(100_000, number), 1)
-        else:
-            assert (comm.recv_bytes()[0].view(np.int64) == number).all()
-    gc.collect()
+        assert (comm.recv_bytes()[0].view(np.int64) == number).all()
+
+
+def test_closing_says_when_a_send_is_lost():
+    comm = gradwire.open(rank=0, size=1, key="unused", peer_timeout=0.2)
+    comm.isend(bytes(1 << 20), 0)
+    with pytest.raises(gradwire.WaitTimeoutError, match="1 sends"):
+        comm.close()
+    comm.close()
 
 
 @on_ranks(3)

@@ -28,6 +28,16 @@ def test_a_list_has_a_codec_for_each_tensor(comm):
             gossip.average(wrong)
 
 
+def test_tensors_that_share_memory_are_refused(alone):
+    x = np.zeros(8)
+    gossip = alone.gossip([x[:4], x[:4]])
+    gossip.average([x[4:], x[:4]])
+    gossip.average([x[::2], x[1::2]])
+    for shared in [[x[:4], x[:4]], [x[3:7], x[:4]]]:
+        with pytest.raises(gradwire.InvalidArgumentError, match="share memory"):
+            gossip.start(shared)
+
+
 @on_ranks(2)
 def test_updates_during_a_round_are_kept(comm):
     x = np.full(10, 2.0 * comm.rank)

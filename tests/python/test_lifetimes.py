@@ -4,9 +4,9 @@ import contextlib
 import json
 import os
 import signal
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,9 +16,21 @@ import gradwire
 
 
 @contextlib.contextmanager
-def alarm(handler, every=0.0):
-    earlier = signal.signal(signal.SIGALRM, lambda *_: handler())
-    signal.setitimer(signal.ITIMER_REAL, 0.1, every)
+def alarm(handler, times=1):
+    """Run a signal handler inside a call that waits: where two signals in a row find the thread."""
+    seen_at = None
+
+    def ring(_, frame):
+        nonlocal seen_at, times
+        earlier, seen_at = seen_at, (frame, frame.f_lasti)
+        if earlier == seen_at:
+            times -= 1
+            handler()
+        if times:
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+
+    earlier = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, 0.01)
     try:
         yield
     finally:
@@ -30,11 +42,15 @@ def ctrl_c():
     raise KeyboardInterrupt
 
 
-def await_a_waiting_call(comm):
+def await_that(holds):
     deadline = time.monotonic() + PATIENCE
-    while "gw_recv" not in json.dumps(comm.report_records()):
+    while not holds():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def await_a_waiting_call(comm):
+    await_that(lambda: "gw_recv" in json.dumps(comm.report_records()))
 
 
 def test_python_runs_while_a_call_waits(alone):
@@ -45,10 +61,14 @@ def test_python_runs_while_a_call_waits(alone):
         assert receiving.result().nbytes == 1
 
 
-def test_ctrl_c_ends_every_kind_of_wait(alone):
+def test_ctrl_c_ends_waits(alone):
     request, inbox = alone.irecv(bytearray(1), tag=1), alone.inbox(2, peers=[0])
     lonely = {"rank": 0, "size": 2, "key": "unused", "rendezvous": f"127.0.0.1:{free_port()}"}
+    outbox = alone.outbox(4, peers=[0])
+    outbox.send({"x": bytes(1 << 20)})
     for wait in [
+        outbox.flush,
+        outbox.close,
         lambda: alone.recv(bytearray(1), tag=3),
         lambda: alone.recv(bytearray(1), tag=3, timeout=PATIENCE),
         lambda: alone.send(bytes(1 << 20), 0, tag=3),
@@ -73,14 +93,41 @@ def test_a_handler_that_returns_does_not_end_the_call_and_may_call_gradwire(alon
         if len(rings) == 3:
             alone.send(b"x", 0)
 
-    with alarm(send_at_the_third, every=0.02):
+    with alarm(send_at_the_third, times=3):
         assert alone.recv(bytearray(1)).nbytes == 1
 
 
-def test_a_handler_may_close_what_its_thread_waits_on(alone):
-    with pytest.raises(gradwire.ClosedError), alarm(alone.close):
-        alone.recv(bytearray(1))
-    assert alone.closed
+def test_a_result_that_comes_with_ctrl_c_is_kept(alone):
+    request, inbox = alone.irecv(bytearray(1), tag=1), alone.inbox(2, peers=[0])
+    outbox = alone.outbox(2, peers=[0])
+
+    def deliver_and_interrupt(deliver):
+        deliver()
+        # A report takes a turn of the lane, which then has delivered it.
+        alone.report()
+        raise KeyboardInterrupt
+
+    for wait, deliver in [
+        (request.wait, lambda: alone.send(b"x", 0, 1)),
+        (inbox.next, lambda: outbox.send(type="kept")),
+    ]:
+        with pytest.raises(KeyboardInterrupt), alarm(partial(deliver_and_interrupt, deliver)):
+            wait()
+    assert request.wait(10).nbytes == 1 and inbox.next(timeout=10).type == "kept"
+
+
+def test_a_handler_may_close_what_its_thread_waits_on_and_go_on(alone):
+    threads = set(os.listdir("/proc/self/task"))
+    comm = gradwire.open(rank=0, size=1, key="unused")
+
+    def close_and_send():
+        comm.close()
+        alone.send(b"bye", 0)
+
+    with pytest.raises(gradwire.ClosedError), alarm(close_and_send):
+        comm.recv(bytearray(1))
+    assert alone.probe(timeout=10).nbytes == 3
+    await_that(lambda: set(os.listdir("/proc/self/task")) <= threads)
 
 
 def test_sigint_in_a_collective_reaches_both_ranks():
@@ -92,10 +139,14 @@ def test_sigint_in_a_collective_reaches_both_ranks():
             try:
                 comm.barrier()
             except gradwire.BusyError:
-                threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+                os.kill(os.getpid(), signal.SIGINT)
+        def ring_once_it_waits():
+            while "gw_barrier" not in comm.report():
+                pass
+            os.kill(os.getpid(), signal.SIGALRM)
         if comm.rank == 0:
             signal.signal(signal.SIGALRM, start_another)
-            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            threading.Thread(target=ring_once_it_waits).start()
         else:
             comm.recv(bytearray())
         try:
@@ -127,20 +178,19 @@ def test_closing_ends_other_threads_calls_and_everything_that_depends(alone):
     assert gossip.closed and coder.closed
 
 
-def test_a_handle_for_one_thread_refuses_a_second(alone):
-    inbox, go = alone.inbox(peers=[0]), threading.Barrier(2)
+def test_a_handle_for_one_call_refuses_a_second(alone):
+    inbox, outbox = alone.inbox(peers=[0]), alone.outbox(peers=[0])
 
-    def take():
-        go.wait()
-        try:
-            return inbox.next().type
-        except gradwire.BusyError:
-            alone.outbox().send(to=0, type="late")
-            return "busy"
+    def take_while_waiting():
+        with pytest.raises(gradwire.BusyError):
+            inbox.next()
+        outbox.send(type="late")
 
-    with ThreadPoolExecutor() as pool:
-        taking = [pool.submit(take), pool.submit(take)]
-    assert sorted(each.result() for each in taking) == ["busy", "late"]
+    with alarm(take_while_waiting):
+        assert inbox.next().type == "late"
+    request = alone.irecv(bytearray(1), tag=1)
+    with pytest.raises(gradwire.BusyError), alarm(request.test):
+        request.wait()
 
 
 def test_a_forked_child_cannot_harm_its_parent():

@@ -49,6 +49,16 @@ def test_a_codec_applies_to_floats_only(comm):
     assert comm.counter("wire_bytes_received") < x.nbytes / 3
 
 
+def test_a_nan_under_a_codec_spoils_only_its_array(alone):
+    inbox, outbox = alone.inbox(peers=[0]), alone.outbox(peers=[0], codec="int8")
+    with pytest.raises(gradwire.NotFiniteError):
+        outbox.send({"bad": np.array([np.nan]), "ids": np.arange(3)})
+    outbox.send(type="next")
+    with pytest.raises(gradwire.NotFiniteError) as caught:
+        inbox.next()
+    assert caught.value.parcel["ids"].tolist() == [0, 1, 2] and inbox.next().type == "next"
+
+
 @on_ranks(3)
 def test_a_stream_has_epochs_and_an_end(comm):
     if comm.rank > 0:

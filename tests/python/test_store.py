@@ -46,6 +46,25 @@ def test_bad_requests_fail_alone(alone):
         np.testing.assert_array_equal(table.pull(range(10)), VALUES)
 
 
+@on_ranks(2)
+def test_a_table_that_one_rank_refuses_fails_on_all(comm):
+    with comm.store() as store:
+        with pytest.raises([gradwire.InvalidArgumentError, gradwire.MismatchError][comm.rank]):
+            store.create("t", 10, 3, values=VALUES.astype(["f8", "f4"][comm.rank]))
+        assert store.create("t", 10, 3).info.rows == 10
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_closing_reports_a_dropped_push_that_failed(alone):
+    store = alone.store()
+    table = store.create("t", 10, 3, callback=lambda *_: 1 / 0)
+    table.ipush([0], VALUES[0], "callback")
+    table.pull([0])
+    table.ipush([0], VALUES[0]).wait()
+    with pytest.raises(gradwire.Error, match="callback"):
+        store.close()
+
+
 def test_a_saved_table_loads(alone, tmp_path):
     with alone.store() as store:
         table = store.create("t", 100, 4, np.float64, uniform=(2, 3), seed=1, adagrad=True)
