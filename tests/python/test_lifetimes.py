@@ -150,7 +150,8 @@ def test_sigint_in_a_collective_reaches_both_ranks():
         else:
             comm.recv(bytearray())
         try:
-            comm.barrier()
+            # Rank 1 may have all that it needs for the first.
+            comm.barrier(), comm.barrier()
         except KeyboardInterrupt:
             print("interrupted", flush=True)
             comm.send(b"", 1)
