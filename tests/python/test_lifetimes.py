@@ -103,8 +103,9 @@ def test_a_result_that_comes_with_ctrl_c_is_kept(alone):
 
     def deliver_and_interrupt(deliver):
         deliver()
-        # A report takes a turn of the lane, which then has delivered it.
-        alone.report()
+        # Messages keep their order, so by the time that this one is here, so is the other.
+        alone.send(b"", 0, 3)
+        alone.recv(bytearray(), tag=3)
         raise KeyboardInterrupt
 
     for wait, deliver in [
@@ -221,7 +222,7 @@ def test_a_forked_child_cannot_harm_its_parent():
 
 def test_exit_delivers_what_was_sent_and_waits_for_no_daemon_thread():
     source = """
-        import threading, gradwire, numpy as np
+        import threading, time, gradwire, numpy as np
         comm = gradwire.open()
         def wait():
             try:
@@ -232,6 +233,7 @@ def test_exit_delivers_what_was_sent_and_waits_for_no_daemon_thread():
         if comm.rank == 0:
             comm.outbox(1).send({"x": np.ones(1_000_000)})
         else:
+            time.sleep(1)
             print("got", comm.inbox(1).next()["x"].sum())
     """
     assert in_processes(2, source).strip().endswith("got 1000000.0")
