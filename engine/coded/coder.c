@@ -182,6 +182,22 @@ int gw_coder_reset(gw_coder *coder)
     return error;
 }
 
+int gw_coder_kept(const gw_coder *coder, void *kept, size_t capacity, size_t *bytes)
+{
+    int error = gw_coder_check(coder);
+    if (error)
+        return error;
+    if (!bytes)
+        return gw_fail(-EINVAL, "gw_coder_kept needs a place for the length, not NULL");
+    *bytes = kept_bytes(coder);
+    if (kept && capacity < *bytes)
+        return gw_fail(-EMSGSIZE, "the coder has kept %zu bytes; pass room for as many, not %zu",
+                       *bytes, capacity);
+    if (kept && *bytes > 0)
+        memcpy(kept, coder->kept, *bytes);
+    return 0;
+}
+
 size_t gw_coder_state_bytes(const gw_coder *coder)
 {
     if (gw_coder_check(coder))

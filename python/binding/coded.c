@@ -109,6 +109,20 @@ FUNCTION(coder_reset)
     return none_unless_failed(CALL(coder, &coder_kind, gw_coder_reset(coder->pointer)));
 }
 
+FUNCTION(coder_kept)
+{
+    struct handle *coder;
+    size_t bytes = 0;
+    if (!PyArg_ParseTuple(arguments, "O!", HANDLE(&coder)) ||
+        CALL(coder, &coder_kind, gw_coder_kept(coder->pointer, NULL, 0, &bytes)) < 0)
+        return NULL;
+    PyObject *kept = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)bytes);
+    if (kept && CALL(coder, &coder_kind,
+                     gw_coder_kept(coder->pointer, PyByteArray_AS_STRING(kept), bytes, &bytes)) < 0)
+        Py_CLEAR(kept);
+    return kept;
+}
+
 static size_t state_bytes(void *coder)
 {
     return gw_coder_state_bytes(coder);
@@ -137,7 +151,9 @@ FUNCTION(coder_restore)
 }
 
 PyMethodDef coded_functions[] = {
-    LISTED(coder_open), LISTED(coded_send),    LISTED(coded_recv),
-    LISTED(encode),     LISTED(decode),        LISTED(coder_reset),
-    LISTED(coder_save), LISTED(coder_restore), {0},
+    LISTED(coder_open),    LISTED(coded_send),
+    LISTED(coded_recv),    LISTED(encode),
+    LISTED(decode),        LISTED(coder_reset),
+    LISTED(coder_kept),    LISTED(coder_save),
+    LISTED(coder_restore), {0},
 };

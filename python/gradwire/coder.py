@@ -9,9 +9,6 @@ from gradwire._native import Status
 
 _A = TypeVar("_A", bound=Array)
 
-# In a saved state: after the envelope's head and the count of calls, and before the checksum.
-_KEPT = slice(32 + 8, -16)
-
 
 class Coder(Closeable):
     """A codec with its state, from `Communicator.coder`. One thread at a time may use it.
@@ -57,7 +54,7 @@ class Coder(Closeable):
 
     def kept(self) -> bytearray:
         """A copy of what error feedback has kept: float32 elements, or float64 for float64."""
-        return bytearray(memoryview(self.save())[_KEPT])
+        return _native.coder_kept(self._handle)
 
     def reset(self) -> None:
         """Forget what error feedback has kept."""

@@ -140,6 +140,10 @@ def test_error_feedback_is_saved_and_forgotten(alone):
     coder = alone.coder("topk:0.1", feedback_like=x)
     first, state, second = coder.encode(x), coder.save(), coder.encode(x)
     assert first != second
+    fresh = alone.coder("topk:0.1", feedback_like=x)
+    fresh.encode(x)
+    assert np.frombuffer(fresh.kept(), "f4").tolist() == [*range(90)] + [0] * 10
+    assert alone.coder("int8").kept() == b""
     coder.restore(state)
     assert coder.encode(x) == second
     coder.reset()

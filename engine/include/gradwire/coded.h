@@ -123,6 +123,14 @@ GW_API int gw_coded_decode(gw_coder *coder, const void *message, size_t bytes, v
 /** Forget what error feedback has kept, as when the scale of the gradients changes. */
 GW_API int gw_coder_reset(gw_coder *coder);
 
+/**
+ * Copy what error feedback has kept, as f32 or, for f64, as that, and set @p *bytes to its length.
+ * That is 0 without feedback or with a lossless codec. With a NULL @p kept, only set @p *bytes.
+ *
+ * @retval -EMSGSIZE It takes more than @p capacity bytes.
+ */
+GW_API int gw_coder_kept(const gw_coder *coder, void *kept, size_t capacity, size_t *bytes);
+
 /** The size of the saved state, which does not change while the coder is open. */
 GW_API size_t gw_coder_state_bytes(const gw_coder *coder);
 
