@@ -59,9 +59,7 @@ class Incoming(Generic[Peer]):
         members = self._comm.members()
         if (own := members.pop(self._comm.rank)).state != RankState.PRESENT:
             raise error_for(
-                errno.ECONNRESET,
-                f"the others have gone on without this process, which {own.reason}; "
-                "if it was only paused, raise GW_PEER_TIMEOUT",
+                errno.ECONNRESET, f"the job has gone on without this process, which {own.reason}"
             )
         for member in members:
             if member.state == RankState.PRESENT:

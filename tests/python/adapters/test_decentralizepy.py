@@ -174,8 +174,8 @@ def test_a_peer_that_is_not_counted_on_may_end(cluster, how):
     if how == "is dismissed":
         a.send(1, {"BYE": 0, "CHANNEL": "WORKER_REQUEST"})
     b.terminate()
-    while 1 not in a._exchange.gone:
-        assert a.receive(block=False) is None
+    wait_until(lambda: a.receive(block=False) is None and 1 in a._exchange.gone)
+    assert a.receive(block=False) is None
     c.send(0, {"BYE": 2})
     assert a.receive() == (2, {"BYE": 2})
     c.terminate()
@@ -223,8 +223,9 @@ def test_receiving_swallows_a_bye_and_disconnecting_waits_for_one(cluster):
     together(lambda: a.connect_neighbors([1]), lambda: b.connect_neighbors([0]))
     with ThreadPoolExecutor(1) as pool:
         leaving = pool.submit(a.disconnect_neighbors)
-        while b._live:
-            assert b.receive(block=False) is None
+        received = []
+        wait_until(lambda: received.append(b.receive(block=False)) or not b._live)
+        assert set(received) == {None}
         assert not leaving.done()
         b.disconnect_neighbors()
         leaving.result()

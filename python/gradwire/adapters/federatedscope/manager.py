@@ -130,11 +130,12 @@ class CommManager:
                 self._excused.add(lost.pop(0).peer)
         if lost:
             causes = "; ".join(map(self._describe, lost))
-            raise error_for(errno.ECONNRESET, f"{causes}; see its log, and start the course again")
+            raise error_for(errno.ECONNRESET, f"{causes}; start the course again")
 
     def _describe(self, departure: Departure[str]) -> str:
         ids = [each for each, address in self.neighbors.items() if address == departure.peer]
         who = f"client #{ids[0]}" if ids else "the client"
         if departure.peer == self._course.peer_at(0):
             who = "the server"
-        return f"{who} at {departure.peer} {'has ended' if departure.closed else departure.reason}"
+        fate = "has ended; see its log" if departure.closed else departure.reason
+        return f"{who} at {departure.peer} {fate}"
