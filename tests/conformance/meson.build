@@ -101,6 +101,8 @@ built_on_messages = [
 ]
 not_of_the_transport = arithmetic + above_the_driver + built_on_messages
 only_of_the_transport = '--except=@(@0@)'.format('|'.join(not_of_the_transport))
+# The sanitizers see the rest on shm.
+of_a_network = sanitized ? only_of_the_transport : no_arithmetic
 # Under a sanitizer, the arrangements that only change who drives a lane run the cases about that.
 driving = sanitized ? ['threads_*', 'orders_*', 'request_*', 'killed_*', 'frozen_*', 'close_*'] : []
 
@@ -122,7 +124,7 @@ conformance_runs = {
     'suites': ['tsan'],
   },
   'shm-threads-2-lanes': {
-    'args': ['--mode=threads', few_ranks, brisk_pace, no_arithmetic],
+    'args': ['--mode=threads', few_ranks, brisk_pace, sanitized ? only_of_the_driver : no_arithmetic],
     'env': ['GW_LANES=2'],
     'suites': ['tsan'],
   },
@@ -153,7 +155,7 @@ conformance_runs = {
     'args': [few_ranks, brisk_pace, only_of_the_driver, driving],
     'env': ['GW_PROGRESS=threads'],
   },
-  'udp': {'args': ['--driver=udp', few_ranks, brisk_pace, no_arithmetic]},
+  'udp': {'args': ['--driver=udp', few_ranks, brisk_pace, of_a_network]},
   'tcp': {'args': ['--driver=tcp', few_ranks, brisk_pace, no_arithmetic], 'suites': ['slow']},
 }
 foreach driver : ['shm', 'udp', 'tcp'] + ('dpdk' in driver_modules ? ['dpdk'] : [])
@@ -223,7 +225,7 @@ if 'verbs' in driver_modules
       'suites': ['vm', 'slow', 'long'],
     },
     'verbs-strict': {
-      'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace, no_arithmetic],
+      'args': ['--driver=verbs', '--mode=mixed', few_ranks, brisk_pace, of_a_network],
       'env': [strict_verbs_env],
     },
     'strangers-verbs-strict': {'args': ['--driver=verbs', 'strangers_*'], 'env': [strict_verbs_env]},
