@@ -43,6 +43,7 @@ def from_rank_0(comm: gradwire.Communicator, text: str) -> str:
 def allreduce_ways(comm: gradwire.Communicator, count: int, folder: str) -> list[Way]:
     dist.init_process_group("gloo", f"file://{folder}/store", rank=comm.rank, world_size=2)
     ours = dist.new_group(backend="gradwire")
+    assert isinstance(ours, dist.ProcessGroup)
     plain, pooled = np.zeros(count, np.float32), comm.zeros(count)
     tensor = torch.from_numpy(plain)
     return [

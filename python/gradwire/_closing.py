@@ -28,6 +28,11 @@ class Closeable:
         """Any thread may call it, and more than once. Calls under way end with ClosedError."""
         self._close(hurry=False)
 
+    def abort(self) -> None:
+        """Close it as after an exception: without waiting for peers, and without raising."""
+        with contextlib.suppress(RuntimeError):
+            self._close(hurry=True)
+
     def _close(self, hurry: bool) -> None:
         try:
             _native.close(self._handle, hurry)
@@ -48,10 +53,8 @@ class Closeable:
     ) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
             self._close(hurry=False)
-            return
-        # A failure to close would only hide its cause.
-        with contextlib.suppress(RuntimeError):
-            self._close(hurry=True)
+        else:
+            self.abort()
 
 
 @atexit.register

@@ -20,11 +20,20 @@ def _padded_bytes(tensor: Tensor) -> int:
     return -(-tensor.nbytes // _ALIGNMENT) * _ALIGNMENT
 
 
-def _place_for(parameter: Tensor, buffer: Tensor, offset: int) -> Tensor:
-    # With a storage of its own it is saved and copied alone, and not with the whole buffer.
-    storage = buffer.untyped_storage()[offset : offset + parameter.nbytes]
-    strides = torch.empty_like(parameter, device="meta").stride()
-    return buffer.new_empty(0).set_(storage, 0, parameter.shape, strides)
+class _Place:
+    """Where a parameter belongs. It keeps no view, whose storage `share_memory_` could move."""
+
+    def __init__(self, parameter: Tensor, buffer: Tensor, offset: int) -> None:
+        self._buffer = buffer
+        self._bytes = slice(offset, offset + parameter.nbytes)
+        self.address = buffer.data_ptr() + offset
+        self.shape, self.dtype, self.device = parameter.shape, buffer.dtype, buffer.device
+        self.strides = torch.empty_like(parameter, device="meta").stride()
+
+    def view(self) -> Tensor:
+        # With a storage of its own it is saved and copied alone, and not with the whole buffer.
+        storage = self._buffer.untyped_storage()[self._bytes]
+        return self._buffer.new_empty(0).set_(storage, 0, self.shape, self.strides)
 
 
 class FlatParameters:
@@ -42,7 +51,7 @@ class FlatParameters:
                 kinds[parameter.dtype, parameter.device].append(parameter)
         if not kinds:
             raise invalid("no parameter of the module needs gradients; wrap one that trains")
-        places: dict[Tensor, Tensor] = {}
+        places: dict[Tensor, _Place] = {}
         for parameters in kinds.values():
             places |= self._lay_out(parameters, comm)
         self._places = {
@@ -52,21 +61,21 @@ class FlatParameters:
         }
         self.gather_strays()
 
-    def _lay_out(self, parameters: list[Tensor], comm: Communicator) -> dict[Tensor, Tensor]:
+    def _lay_out(self, parameters: list[Tensor], comm: Communicator) -> dict[Tensor, _Place]:
         first = parameters[0]
         count = sum(map(_padded_bytes, parameters)) // first.itemsize
         buffer = first.new_empty(count) if first.is_cuda else empty(comm, count, first.dtype)
         self.buffers.append(as_real(buffer.zero_()))
         places, offset = {}, 0
         for parameter in parameters:
-            places[parameter] = _place_for(parameter, buffer, offset)
+            places[parameter] = _Place(parameter, buffer, offset)
             offset += _padded_bytes(parameter)
         return places
 
     @property
     def layout_digest(self) -> int:
         """It differs between ranks whose buffers would mix unrelated elements."""
-        layout = [(name, x.dtype, x.shape, x.stride()) for name, x in self._places.items()]
+        layout = [(name, x.dtype, x.shape, x.strides) for name, x in self._places.items()]
         return zlib.crc32(repr(layout).encode())
 
     def gather_strays(self) -> None:
@@ -79,12 +88,13 @@ class FlatParameters:
                         f"{name} was frozen or absent when the module was wrapped, and is not "
                         "averaged; wrap the module with it unfrozen, and freeze it afterwards"
                     )
-            elif parameter.data_ptr() != place.data_ptr():
+            elif parameter.data_ptr() != place.address:
                 wanted = (place.shape, place.dtype, place.device)
                 if (parameter.shape, parameter.dtype, parameter.device) != wanted:
                     raise invalid(
                         f"{name} has changed its shape, type or device; convert and move the "
                         "module before wrapping it"
                     )
-                overwrite(place, parameter)
-                parameter.data = place
+                view = place.view()
+                overwrite(view, parameter)
+                parameter.data = view

@@ -77,6 +77,14 @@ class _Meeting:
             pause = min(2 * pause, _LONGEST_PAUSE)
 
 
+def with_files_apart(settings: Mapping[str, Setting], group: str) -> dict[str, Setting]:
+    """A group numbers its ranks from 0, and so would overwrite the files of the default group."""
+    paths = {name: gradwire.setting(name)[0] for name in ("timeline", "metrics_file")}
+    return {
+        name: f"{path.rstrip('/')}.group-{group}" for name, path in paths.items() if path
+    } | dict(settings)
+
+
 def meet(
     store: Store, rank: int, size: int, timeout: float, settings: Mapping[str, Setting]
 ) -> gradwire.Communicator:

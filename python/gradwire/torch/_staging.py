@@ -106,6 +106,7 @@ class Staging:
         # A stream of its own lets the copy overlap with kernels that were queued after the call.
         stream = _copy_stream(callers.device)
         stream.wait_event(self._produced[callers.device])
-        with torch.cuda.stream(stream):
+        # Leaving the stream selects the device that was current before, on a new thread GPU 0.
+        with torch.cuda.device(callers.device), torch.cuda.stream(stream):
             overwrite(target, source, non_blocking=True)
         stream.synchronize()

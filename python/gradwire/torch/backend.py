@@ -1,9 +1,10 @@
 """The torch.distributed backend "gradwire"."""
 
+import contextlib
 import errno
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Protocol, TypeVar
 
@@ -14,9 +15,9 @@ from torch._C import _distributed_c10d as c10d
 
 from gradwire._arguments import ANY_PEER, Setting, invalid
 from gradwire.communicator import Communicator
-from gradwire.errors import ClosedError, error_for
+from gradwire.errors import ClosedError, Error, WaitTimeoutError, error_for
 from gradwire.torch._collectives import Collectives, Plan
-from gradwire.torch._meeting import meet
+from gradwire.torch._meeting import meet, with_files_apart
 from gradwire.torch._staging import Staging
 from gradwire.torch._work import FinishedWork, MessageWork, QueuedWork, seconds_if_set
 from gradwire.torch._worker import Worker
@@ -68,6 +69,7 @@ class GradwireBackend(c10d.Backend):
         self._worker = Worker()
         self._timeout = self._opened_timeout = timeout
         self._collectives_called = 0
+        self._is_out_of_step = False
 
     def getBackendName(self) -> str:
         return NAME
@@ -91,10 +93,8 @@ class GradwireBackend(c10d.Backend):
             self.communicator.close()
 
     def abort(self) -> None:
-        try:
-            self.communicator.close()
-        finally:
-            self._worker.stop()
+        self.communicator.abort()
+        self._worker.stop()
 
     def duplicate_communicator(self) -> Communicator:
         """A collective: one of the same ranks, whose collectives have an order of their own."""
@@ -218,22 +218,42 @@ class GradwireBackend(c10d.Backend):
         self._collectives_called += 1
 
         def operation() -> list[Tensor]:
-            if timeout < self._opened_timeout:
-                self._run_within(plan, timeout)
-            else:
-                plan.run(timeout)
+            if self._is_out_of_step:
+                self.communicator.abort()
+                raise error_for(
+                    errno.ECONNRESET,
+                    "an earlier collective of this group failed or was interrupted, so the next "
+                    "would meet another call on the other ranks; destroy the group",
+                )
+            with self._in_step():
+                if timeout < self._opened_timeout:
+                    self._run_within(plan, timeout)
+                else:
+                    plan.run(timeout)
             plan.staging.deliver()
             return plan.staging.outputs
 
         if opts.asyncOp:
             task = self._worker.submit(operation, plan.staging.gpus)
             return QueuedWork(plan.staging, self._worker, task)
-        self._worker.run_inline(operation)
+        with self._in_step():
+            self._worker.run_inline(operation)
         return FinishedWork(plan.staging)
+
+    @contextlib.contextmanager
+    def _in_step(self) -> Iterator[None]:
+        """The library cannot know of a collective that was given up unbegun, or sends messages."""
+        try:
+            yield
+        except BaseException as error:
+            self._is_out_of_step |= isinstance(error, WaitTimeoutError) or not isinstance(
+                error, Error
+            )
+            raise
 
     def _run_within(self, plan: Plan, timeout: float) -> None:
         """The library's collectives have one timeout, and only closing ends them sooner."""
-        timer = threading.Timer(timeout, self.communicator.close)
+        timer = threading.Timer(timeout, self.communicator.abort)
         was_closed = self.communicator.closed
         timer.start()
         try:
@@ -262,7 +282,8 @@ def _create(group: c10d._DistributedBackendOptions, settings: object) -> Gradwir
     if not (settings is None or isinstance(settings, Mapping)):
         raise TypeError("gradwire's pg_options are its settings; pass a dict, as {'driver': 'tcp'}")
     timeout = group.timeout.total_seconds()
-    return GradwireBackend(group.store, group.group_rank, group.group_size, timeout, settings or {})
+    own = with_files_apart(settings or {}, group.group_id) if dist.is_initialized() else settings
+    return GradwireBackend(group.store, group.group_rank, group.group_size, timeout, own or {})
 
 
 def register() -> None:
@@ -305,4 +326,5 @@ def open_communicator(group: dist.ProcessGroup | None = None) -> Communicator:
         return backend.duplicate_communicator()
     store = group.get_group_store()
     timeout = store.timeout.total_seconds()  # type: ignore[attr-defined]
-    return meet(store, group.rank(), group.size(), timeout, {"op_timeout": timeout})
+    settings = {} if group is dist.group.WORLD else with_files_apart({}, group.group_name)
+    return meet(store, group.rank(), group.size(), timeout, {**settings, "op_timeout": timeout})

@@ -43,6 +43,8 @@ class GradientCompression:
         scaler: GradScaler | None,
         seed: int,
     ) -> None:
+        if getattr(model, "skip_all_reduce_unused_params", False):
+            raise invalid("the hook must see every bucket; leave out skip_all_reduce_unused_params")
         # DDP has collectives of its own in flight during a backward pass.
         self.communicator = open_communicator(model.process_group)
         """Carries the gradients, and nothing else."""

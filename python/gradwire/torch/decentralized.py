@@ -137,7 +137,11 @@ class Decentralized(nn.Module):
         Floating-point buffers are averaged too. The tensors are on the CPU, and the same on all
         ranks. It finishes the round in flight, and changes the module in no other way.
         """
-        self.finish_round()
+        try:
+            self.finish_round()
+        except NotFiniteError:
+            self._meet()  # Ranks that are no neighbours of the NaN wait there.
+            raise
         return self._meet()[0]
 
     @property
@@ -209,7 +213,9 @@ class Decentralized(nn.Module):
         return state
 
     def _before_loading(self, state: dict[str, Any], prefix: str, *_: object) -> None:
-        self.finish_round()  # Or its changes would be added to the loaded parameters.
+        # Or its changes would be added to the loaded parameters. Loading is the way out of a NaN.
+        with contextlib.suppress(NotFiniteError):
+            self.finish_round()
         if prefix + _GOSSIP_KEY in state:
             self.gossip.restore(state.pop(prefix + _GOSSIP_KEY).cpu())
             self.steps = int(state.pop(prefix + _STEPS_KEY))

@@ -50,6 +50,7 @@ class Gpu:
         torch.Tensor.new_empty = lambda x, *shape: self._like(x, _NEW_EMPTY(x, *shape))
         torch.empty = self._empty
         torch.cuda.Stream, torch.cuda.stream = Stream, self.on_stream
+        torch.cuda.device = lambda device: contextlib.nullcontext()
         torch.cuda.current_stream = self.current_stream
         torch.futures.Future.__init__ = lambda future, devices=(): _FUTURE(future)
 

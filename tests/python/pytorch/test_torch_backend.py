@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-import signal
 import sys
-import threading
+import tempfile
 import warnings
 from datetime import timedelta
 
 import pytest
 import torch
 import torch.distributed as dist
+from alarms import alarm, ctrl_c
 from forked_ranks import TIMEOUT, die, in_group, same
 from ranks import run
 from torch import nn
@@ -375,14 +375,12 @@ def test_timeouts_and_ctrl_c_end_waits(rank):
         with pytest.warns(UserWarning, match="at most"):
             dist.set_timeout(2 * TIMEOUT, shortened)
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         for call in (
             lambda: dist.recv(x, 1, interrupted),
             lambda: dist.all_reduce(x, group=interrupted),
             dist.barrier(async_op=True).wait,
         ):
-            with pytest.raises(KeyboardInterrupt):
-                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            with pytest.raises(KeyboardInterrupt), alarm(ctrl_c):
                 call()
     through_store("gave up", rank == 0)
     if rank == 1:
@@ -392,6 +390,31 @@ def test_timeouts_and_ctrl_c_end_waits(rank):
         dist.send(x + 1, 0, group) if rank == 1 else dist.recv(x.zero_(), 1, group)
         same(x, [1 - rank])
     dist.monitored_barrier()
+
+
+@in_group(2)
+def test_a_collective_that_was_given_up_unbegun_is_not_mistaken_for_the_next(rank):
+    x, group = torch.zeros(1), dist.new_group(timeout=TIMEOUT)
+    if rank == 0:
+        first = dist.barrier(group, async_op=True)
+        with pytest.raises(KeyboardInterrupt), alarm(ctrl_c):
+            dist.all_reduce(x, group=group)
+    through_store("gave up", rank == 0)
+    first.wait() if rank == 0 else dist.barrier(group)
+    with pytest.raises(gradwire.RankLostError):
+        dist.all_reduce(x, group=group)
+
+
+@in_group(2)
+def test_abort_does_not_wait_for_sends_and_groups_keep_their_files_apart(rank):
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["GW_TIMELINE"] = f"{folder}/trace"
+        group = dist.new_group(timeout=TIMEOUT)
+        sending = dist.isend(torch.zeros(1 << 20), 1 - rank, group)
+        group.abort()
+        with pytest.raises(gradwire.ClosedError):
+            sending.wait()
+        assert os.listdir(folder) == [f"trace.group-{group.group_name}"]
 
 
 @in_group(3, dying=[2])
@@ -434,16 +457,9 @@ def test_ddp_with_buffers_and_unused_parameters_matches_gloo(rank):
     torch.testing.assert_close(train(None), train(dist.new_group(backend="gloo")))
 
 
-def test_the_entry_point_registers_it_and_python_exits_with_work_pending(tmp_path):
-    package = tmp_path / "finder-1.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Name: finder\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(
-        "[torch.distributed.backends]\ngradwire = gradwire.torch.backend:register\n"
-    )
-    source = f"""if True:
-        import sys, time, torch, torch.distributed as dist
-        sys.path.append({str(tmp_path)!r})
+def test_the_entry_point_registers_it_and_python_exits_with_work_pending():
+    source = """if True:
+        import time, torch, torch.distributed as dist
         dist.init_process_group("gradwire", store=dist.HashStore(), rank=0, world_size=1)
 
         def report(future):

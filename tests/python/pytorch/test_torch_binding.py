@@ -62,3 +62,18 @@ def test_pool_tensors_travel_without_staging_and_outlive_the_communicator():
     job()
     gc.collect()
     same(torch.stack(kept), torch.ones(2, 512))
+
+
+def test_a_request_keeps_the_memory_that_a_tensor_gives_up(alone):
+    parameter = torch.nn.Parameter(torch.ones(1 << 20))
+    sending = alone.isend(parameter, 0)
+    parameter.data = torch.zeros(1 << 20)
+    received = torch.full((1 << 20,), 7.0)
+    alone.recv(received)
+    sending.wait()
+    assert received.min() == received.max() == 1
+
+    freed = torch.ones(8)[4:]
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match="no memory"):
+        alone.send(freed, 0)

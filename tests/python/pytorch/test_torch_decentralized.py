@@ -1,5 +1,6 @@
 """The decentralized wrapper."""
 
+import contextlib
 import copy
 import io
 import time
@@ -182,6 +183,29 @@ def test_what_cannot_be_averaged_is_refused(comm):
         assert model.gossip.round == 2
         with pytest.raises(gradwire.NotFiniteError):
             model.finish_round()
+
+
+@on_ranks(4)
+def test_a_nan_holds_up_no_mean_and_a_checkpoint_ends_it(comm):
+    with Decentralized(single(1), comm, codec="int8") as model:
+        checkpoint = model.state_dict()
+        add(model, torch.nan if comm.rank == 0 else 0)
+        model.step()
+        with contextlib.nullcontext() if comm.rank == 2 else pytest.raises(gradwire.NotFiniteError):
+            model.mean_state_dict()
+        model.step()
+        model.load_state_dict(checkpoint)
+        model.step()
+        same(model.mean_state_dict()["weight"], [1, 1, 1])
+
+
+@on_ranks(2)
+def test_parameters_that_were_moved_to_shared_memory_come_back(comm):
+    with Decentralized(single(0), comm, overlap=False) as model:
+        add(model, 2 * comm.rank)
+        model.module.share_memory()
+        model.step()
+        same(model.module.weight, [1, 1, 1])
 
 
 @in_group(2)
