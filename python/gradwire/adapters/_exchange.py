@@ -5,14 +5,13 @@ import errno
 import logging
 import os
 import queue
-import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import Generic
 
 import gradwire
-from gradwire.adapters._exit import at_program_end, cancel_at_program_end
+from gradwire.adapters._exit import at_program_end, cancel_at_program_end, is_ending_in_failure
 from gradwire.adapters._incoming import Incoming
 from gradwire.adapters._job import Departure, Job, Letter, Peer
 from gradwire.adapters._outgoing import Outgoing
@@ -80,7 +79,7 @@ class Exchange(Generic[Peer]):
         """Deliver what was sent, and leave the job."""
         if os.getpid() != self._pid:
             return
-        hurry = self._is_giving_up or hasattr(sys, "last_value")
+        hurry = self._is_giving_up or is_ending_in_failure()
         if not self.closed:
             patience = self._job.peer_timeout if hurry else self._job.op_timeout
             self._flush_deadline = time.monotonic() + patience
@@ -111,6 +110,9 @@ class Exchange(Generic[Peer]):
             except queue.Empty:
                 return None
             if isinstance(event, Letter):
+                # One that was given up may have come after all.
+                if self.gone and (peer := self._job.peer_at(event.rank)) is not None:
+                    self.gone.pop(peer, None)
                 return event
             if event is not None:
                 self.gone[event.peer] = event

@@ -181,6 +181,14 @@ def ctrl_c_before_the_others_come(cluster):
     assert exit_codes(start(wait)) == [1]
 
 
+def crash_before_the_others_come(cluster):
+    def crash():
+        cluster.node(0, 2, connect_timeout=1000).send(1, {})
+        raise ZeroDivisionError
+
+    assert exit_codes(start(crash)) == [1]
+
+
 def forked_worker(cluster):
     """As a DataLoader's: it must neither use nor end its parent's transport."""
     node = cluster.node(0, 1)

@@ -43,5 +43,9 @@ def test_after_ctrl_c_a_node_does_not_wait_for_the_meeting(program):
     assert "KeyboardInterrupt" in program("ctrl_c_before_the_others_come")
 
 
+def test_a_child_that_has_crashed_does_not_wait_for_the_meeting(program):
+    assert "ZeroDivisionError" in program("crash_before_the_others_come")
+
+
 def test_a_forked_worker_leaves_the_transport_alone(program):
     assert "inherited through a fork" in program("forked_worker")

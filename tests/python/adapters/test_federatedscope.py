@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,8 @@ from adapter_jobs import job_settings, reserved_port, wait_until
 
 import gradwire
 from gradwire.adapters.federatedscope import CommManager
+from gradwire.adapters.federatedscope._course import ClientCourse
+from gradwire.adapters.federatedscope._reception import fetch_ticket
 
 
 def message(msg_type="model_para", receiver=0, content="None", sender=0):
@@ -158,6 +161,55 @@ def test_the_alarm_of_a_round_ends_a_receive(course):
         signal.signal(signal.SIGALRM, before)
     client.send(message(content="still heard"))
     assert server.receive().content == "still heard"
+
+
+class Alarming:
+    """It is unpickled just as the alarm of a round rings, the first time."""
+
+    alarms = []
+
+    def __reduce__(self):
+        return Alarming.ring, ()
+
+    @staticmethod
+    def ring():
+        if Alarming.alarms:
+            raise Alarming.alarms.pop()
+        return "read"
+
+
+def test_an_alarm_while_a_message_is_read_does_not_lose_it(course):
+    server, client = course.joined(1, op_timeout=30)
+    Alarming.alarms.append(TimeoutError("the round's"))
+    client.send(message(content=Alarming()))
+    with pytest.raises(TimeoutError, match="the round's"):
+        server.receive()
+    assert server.receive().content == "read"
+
+
+def test_courses_with_the_same_key_and_port_stay_apart(course):
+    first = course.server(2)
+    course.client(1)
+    first.receive()
+    second = CommManager("127.0.0.2", course.port, 2, role="server", **course.settings)
+    course.made.append(second)
+    for port in (5, 6):
+        client = course.manager("client", port, 0)
+        client.add_neighbors(0, f"127.0.0.2:{course.port}")
+        client.send(message(content=port))
+        assert second.receive().content == port
+
+
+def test_a_client_that_died_with_its_ticket_may_start_again_but_no_further_one(course):
+    server = course.server(1, peer_timeout=4)
+    address = "127.0.0.1:1"
+    fetch_ticket(ClientCourse(address, course.settings), f"127.0.0.1:{course.port}", address)
+    time.sleep(4)
+    course.client(1, peer_timeout=4)
+    assert server.receive().msg_type == "join_in"
+    for port in (2, 3):
+        with pytest.raises(gradwire.InvalidArgumentError, match="client_num"):
+            course.client(port, connect_timeout=30).receive()
 
 
 def test_silence_is_not_taken_for_the_end_of_a_round(course):

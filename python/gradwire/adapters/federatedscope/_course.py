@@ -3,8 +3,11 @@
 Peers go by their addresses, as upstream, although only the server listens at its own.
 """
 
+import errno
 import json
+import secrets
 import threading
+import time
 from collections.abc import Mapping
 
 import gradwire
@@ -30,6 +33,7 @@ class Course(Job[str]):
         self._ranks: dict[str, int] = {}
         self._addresses: dict[int, str] = {}
         self._size = 0
+        self._job_id = ""
 
     def rank_of(self, peer: str) -> int | None:
         return self._ranks.get(peer)
@@ -47,7 +51,11 @@ class Course(Job[str]):
 
     def _open_as(self, rank: int) -> gradwire.Communicator:
         return self.open(
-            rank=rank, size=self._size, late_ranks=self._size - 1, rendezvous=self._rendezvous()
+            rank=rank,
+            size=self._size,
+            job=self._job_id,
+            late_ranks=self._size - 1,
+            rendezvous=self._rendezvous(),
         )
 
 
@@ -58,7 +66,10 @@ class ServerCourse(Course):
             raise invalid(f"a server for {client_count} clients is idle; set federate.client_num")
         self.client_count = client_count
         self._size = client_count + 1
+        # Or a client could join another course with the same port, through a rank on its own host.
+        self._job_id = secrets.token_hex(16)
         self._tokens: dict[str, str] = {}
+        self._admitted_at: dict[str, float] = {}
         self._enter(address, 0)
 
     def join(self, post: Post[str]) -> gradwire.Communicator:
@@ -69,27 +80,49 @@ class ServerCourse(Course):
         return comm
 
     def _receive_clients(self, comm: gradwire.Communicator, post: Post[str]) -> None:
-        try:
-            while not post.closed and any(map(self.is_awaited, comm.members())):
-                receive_client(self, self._rendezvous(), lambda *who: self._admit(post, *who))
-        except Exception as error:
-            post.fail(error)
+        """It goes on when the course is full, to tell further clients so."""
+        while not post.closed:
+            try:
+                receive_client(self, self._rendezvous(), lambda *who: self._admit(comm, post, *who))
+            except Exception as error:
+                # Between two receptions, some connection may get the port as its own for a while.
+                if not (self._tokens and getattr(error, "code", 0) == errno.EADDRINUSE):
+                    post.fail(error)
+                    return
+                time.sleep(1)
 
-    def _admit(self, post: Post[str], address: str, token: str) -> Ticket | str:
-        if self._tokens.get(address) == token:
-            return self._ranks[address], self._size
+    def _has_left_ticket_unused(self, comm: gradwire.Communicator, address: str) -> bool:
+        admitted_at = self._admitted_at.get(address)
+        return (
+            admitted_at is not None
+            and time.monotonic() > admitted_at + self.peer_timeout
+            and self.is_awaited(comm.member(self._ranks[address]))
+        )
+
+    def _ticket(self, address: str, token: str) -> Ticket:
+        self._tokens[address], self._admitted_at[address] = token, time.monotonic()
+        return self._ranks[address], self._size, self._job_id
+
+    def _admit(
+        self, comm: gradwire.Communicator, post: Post[str], address: str, token: str
+    ) -> Ticket | str:
+        if self._tokens.get(address) == token or self._has_left_ticket_unused(comm, address):
+            return self._ticket(address, token)
         if address in self._ranks:
-            return f"{address} is taken; give each its own distribute.client_host or client_port"
+            return (
+                f"{address} is taken; give each its own distribute.client_host or client_port, or "
+                "if this one was restarted before it had joined, start it after GW_PEER_TIMEOUT"
+            )
         if len(self._ranks) == self._size:
             return f"it has its {self.client_count} clients; raise its federate.client_num"
-        self._tokens[address] = token
         self._enter(address, len(self._ranks))
+        ticket = self._ticket(address, token)
         # Clients that share secrets talk to each other.
         for other in self._tokens:
             post.send(other, _ENTRY_TAG, self._entry(address))
             if other != address:
                 post.send(address, _ENTRY_TAG, self._entry(other))
-        return self._ranks[address], self._size
+        return ticket
 
     def _entry(self, address: str) -> bytes:
         return json.dumps([address, self._ranks[address]]).encode()
@@ -100,7 +133,7 @@ class ClientCourse(Course):
         self._enter(address, 0)
 
     def join(self, post: Post[str]) -> gradwire.Communicator:
-        rank, self._size = fetch_ticket(self, self._rendezvous(), self._address)
+        rank, self._size, self._job_id = fetch_ticket(self, self._rendezvous(), self._address)
         return self._open_as(rank)
 
     def intercept(self, letter: Letter) -> bool:

@@ -24,8 +24,8 @@ _RETRY_SECONDS_MAX = 0.2
 _RECORD_BYTES_MAX = 4096
 _PASSING_ERRORS = (gradwire.RankLostError, gradwire.WaitTimeoutError)
 
-Ticket = tuple[int, int]
-"""A client's rank, and the size of the job."""
+Ticket = tuple[int, int, str]
+"""A client's rank, and the size and id of the job."""
 
 
 def _open(job: Job[str], server: str, rank: int, seconds: float) -> gradwire.Communicator:
@@ -71,7 +71,7 @@ def receive_client(job: Job[str], server: str, admit: Callable[[str, str], Ticke
     with contextlib.suppress(*_PASSING_ERRORS), _open(job, server, 0, _OPENING_SECONDS) as comm:
         with contextlib.suppress(gradwire.DamagedError, gradwire.TooLargeError):
             answer = admit(*_receive_record(comm, str, str))
-            record = [0, 0, answer] if isinstance(answer, str) else [*answer, ""]
+            record = [0, 0, "", answer] if isinstance(answer, str) else [*answer, ""]
             comm.send(json.dumps(record).encode(), 1)
 
 
@@ -84,7 +84,7 @@ def fetch_ticket(job: Job[str], server: str, address: str) -> Ticket:
         try:
             with _open(job, server, 1, max(left, 1)) as comm:
                 comm.send(request, 0)
-                rank, size, refusal = _receive_record(comm, int, int, str)
+                rank, size, job_id, refusal = _receive_record(comm, int, int, str, str)
         except gradwire.Error as error:
             if not isinstance(error, _PASSING_ERRORS) and not _is_taken(error):
                 raise
@@ -96,7 +96,7 @@ def fetch_ticket(job: Job[str], server: str, address: str) -> Ticket:
             raise invalid(f"the server at {server} refuses this client: {refusal}")
         if not 0 < rank < size:
             raise damaged_record()
-        return rank, size
+        return rank, size, job_id
     raise error_for(
         errno.ECONNRESET,
         f"no server took this client at {server} within GW_CONNECT_TIMEOUT "

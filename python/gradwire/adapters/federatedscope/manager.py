@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from gradwire._arguments import Choices, Setting, invalid
 from gradwire.adapters._exchange import Exchange, log
-from gradwire.adapters._job import Departure
+from gradwire.adapters._job import Departure, Letter
 from gradwire.adapters._packing import pack, unpack
 from gradwire.adapters.federatedscope._course import MESSAGE_TAG, ClientCourse, ServerCourse
 from gradwire.errors import error_for
@@ -50,6 +50,7 @@ class CommManager:
         self._deflates = bool(_COMPRESSIONS[compression.lower()])
         self._message_class = importlib.import_module("federatedscope.core.message").Message
         self._excused: set[str] = set()
+        self._unread: Letter | None = None
         self._exchange: Exchange[str] | None = None
         self._course: ServerCourse | ClientCourse
         if _ROLES[role or str(getattr(cfg, "role", None))]:
@@ -93,10 +94,17 @@ class CommManager:
 
     def receive(self) -> Any:
         """Wait for a Message. A signal handler that raises ends the wait."""
-        letter = self._started().take(self._check_peers)
+        letter = self._unread = self._unread or self._started().take(self._check_peers)
         assert letter is not None
         sender = self._course.peer_at(letter.rank) or f"rank {letter.rank}"
-        fields = dict(zip(_FIELDS, unpack(letter.data, sender), strict=True))
+        try:
+            fields = dict(zip(_FIELDS, unpack(letter.data, sender), strict=True))
+        except Exception as error:
+            # The alarm of a round may ring meanwhile. Then the next call reads the letter again.
+            if not isinstance(error, TimeoutError):
+                self._unread = None
+            raise
+        self._unread = None
         if self.monitor is not None:
             self.monitor.track_download_bytes(len(letter.data))
         return self._message_class(**fields)
