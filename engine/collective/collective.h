@@ -55,7 +55,7 @@ void gw_collectives_retract(gw_comm *comm, const int *ranks, size_t rank_count);
 /* 0, unless a rank has retracted from the latest collective on a lane that it did not run on. */
 int gw_collectives_check_retracted(gw_comm *comm);
 
-/* Check the arguments of the public call, and describe all of its job but the step. */
+/* Check the arguments of the public call, and describe its job. An allreduce lacks its step. */
 int gw_allreduce_job(const gw_comm *comm, const void *in, void *out, size_t count, gw_dtype type,
                      gw_op op, struct gw_job *job);
 int gw_broadcast_job(const gw_comm *comm, void *data, size_t count, gw_dtype type, int root,

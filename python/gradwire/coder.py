@@ -1,16 +1,16 @@
 """Compressed messages, broadcasts and allreduces. See docs/coded.md."""
 
-from typing import TypeVar, overload
+from typing import TypeVar
 
 from gradwire import _native
-from gradwire._arguments import ANY_PEER, ANY_TAG, OPS, Array, Op
-from gradwire._closing import Closeable
+from gradwire._arguments import ANY_PEER, ANY_TAG, Array
 from gradwire._native import Status
+from gradwire._reducer import Reducer
 
 _A = TypeVar("_A", bound=Array)
 
 
-class Coder(Closeable):
+class Coder(Reducer):
     """A codec with its state, from `Communicator.coder`. One thread at a time may use it.
 
     A lossy codec cannot carry a NaN or an infinity. The call then runs to its end, that shard is
@@ -19,18 +19,6 @@ class Coder(Closeable):
 
     def __init__(self, handle: _native.Handle) -> None:
         self._handle = handle
-
-    @overload
-    def allreduce(self, x: _A, op: Op = "sum") -> _A: ...
-    @overload
-    def allreduce(self, x: Array, op: Op = "sum", *, out: _A) -> _A: ...
-    def allreduce(self, x: Array, op: Op = "sum", *, out: Array | None = None) -> Array:
-        """As `Communicator.allreduce`. Every rank gets the same bits."""
-        if out is None:
-            _native.allreduce(self._handle, OPS[op], x)
-            return x
-        _native.allreduce(self._handle, OPS[op], out, x)
-        return out
 
     def broadcast(self, x: _A, root: int = 0) -> _A:
         """Every rank ends with the decoded values, and so does the root."""

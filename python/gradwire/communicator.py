@@ -24,8 +24,8 @@ from gradwire._arguments import (
     seconds,
     spelled,
 )
-from gradwire._closing import Closeable
 from gradwire._native import Status
+from gradwire._reducer import Reducer
 from gradwire.coder import Coder
 from gradwire.errors import TooLargeError, WaitTimeoutError, error_for
 from gradwire.gossip import Gossip, Method, Tensors
@@ -55,7 +55,7 @@ def _finish_or_cancel(request: Request[Status], timeout: float) -> Status:
         request.cancel()
 
 
-class Communicator(Closeable):
+class Communicator(Reducer):
     """From `gradwire.open`. Any threads may use it at once.
 
     It stays open until it is closed or Python exits. Closing it closes its gossip handles, coders
@@ -157,18 +157,6 @@ class Communicator(Closeable):
 
     def barrier(self) -> None:
         _native.barrier(self._handle)
-
-    @overload
-    def allreduce(self, x: _A, op: Op = "sum") -> _A: ...
-    @overload
-    def allreduce(self, x: Array, op: Op = "sum", *, out: _A) -> _A: ...
-    def allreduce(self, x: Array, op: Op = "sum", *, out: Array | None = None) -> Array:
-        """Combine `x` over all ranks, in place or into `out`. Every rank gets the same bits."""
-        if out is None:
-            _native.allreduce(self._handle, OPS[op], x)
-            return x
-        _native.allreduce(self._handle, OPS[op], out, x)
-        return out
 
     def broadcast(self, x: _A, root: int = 0) -> _A:
         """Overwrite `x`, of any type, with the root's."""

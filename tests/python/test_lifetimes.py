@@ -9,20 +9,13 @@ from functools import partial
 import numpy as np
 import pytest
 from alarms import alarm, ctrl_c
-from ranks import PATIENCE, free_port, in_processes, in_threads
+from ranks import PATIENCE, free_port, in_processes, in_threads, wait_until
 
 import gradwire
 
 
-def await_that(holds):
-    deadline = time.monotonic() + PATIENCE
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def await_a_waiting_call(comm):
-    await_that(lambda: "gw_recv" in json.dumps(comm.report_records()))
+    wait_until(lambda: "gw_recv" in json.dumps(comm.report_records()))
 
 
 def test_python_runs_while_a_call_waits(alone):
@@ -100,7 +93,7 @@ def test_a_handler_may_close_what_its_thread_waits_on_and_go_on(alone):
     with pytest.raises(gradwire.ClosedError), alarm(close_and_send):
         comm.recv(bytearray(1))
     assert alone.probe(timeout=10).nbytes == 3
-    await_that(lambda: set(os.listdir("/proc/self/task")) <= threads)
+    wait_until(lambda: set(os.listdir("/proc/self/task")) <= threads)
 
 
 def test_sigint_in_a_collective_reaches_both_ranks():

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic
@@ -33,7 +33,7 @@ class Outgoing(Generic[Peer]):
         self._comm = comm
         self._job = job
         self._report = report
-        self._lines: dict[Peer, _Line] = {}
+        self._lines: defaultdict[Peer, _Line] = defaultdict(_Line)
 
     @property
     def unserved(self) -> list[Peer]:
@@ -41,7 +41,7 @@ class Outgoing(Generic[Peer]):
         return list(self._lines)
 
     def add(self, peer: Peer, tag: int, data: bytes) -> None:
-        self._lines.setdefault(peer, _Line()).waiting.append((tag, data))
+        self._lines[peer].waiting.append((tag, data))
 
     def advance(self) -> None:
         for peer, line in list(self._lines.items()):

@@ -4,7 +4,6 @@ import contextlib
 import json
 import secrets
 import socket
-import time
 
 from ranks import PATIENCE
 
@@ -27,13 +26,6 @@ def job_settings():
         "op_timeout": PATIENCE,
         "peer_timeout": 60,
     }
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 class Machines:

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from adapter_jobs import Cluster, reserved_port, wait_until
+from adapter_jobs import Cluster, reserved_port
+from ranks import wait_until
 
 import gradwire
 

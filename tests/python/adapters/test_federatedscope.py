@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from adapter_jobs import job_settings, reserved_port, wait_until
+from adapter_jobs import job_settings, reserved_port
+from ranks import wait_until
 
 import gradwire
 from gradwire.adapters.federatedscope import CommManager

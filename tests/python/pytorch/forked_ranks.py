@@ -1,5 +1,6 @@
 """Ranks as forks of this process, which saves each of them the seconds of importing PyTorch."""
 
+import io
 import multiprocessing
 import os
 import signal
@@ -102,6 +103,13 @@ def in_group(size, backend="gradwire", dying=(), **options):
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def round_trip(state):
+    file = io.BytesIO()
+    torch.save(state, file)
+    file.seek(0)
+    return torch.load(file, weights_only=True)
 
 
 def same(actual, expected):

@@ -1,11 +1,9 @@
 """The DDP hook."""
 
-import io
-
 import pytest
 import torch
 import torch.distributed as dist
-from forked_ranks import in_group, same
+from forked_ranks import in_group, round_trip, same
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -124,10 +122,7 @@ def test_a_saved_state_goes_on_with_other_buckets(rank):
     model = wrapped()
     first = compress_gradients(model, "topk:0.05")
     outputs = [averaged(model, gradients) for gradients in inputs[:3]]
-    file = io.BytesIO()
-    torch.save(first.state_dict(), file)
-    file.seek(0)
-    state = torch.load(file, weights_only=True)
+    state = round_trip(first.state_dict())
 
     model = wrapped(bucket_cap_mb=1)
     second = compress_gradients(model, "randk:0.1")

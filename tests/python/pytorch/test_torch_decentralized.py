@@ -2,13 +2,12 @@
 
 import contextlib
 import copy
-import io
 import time
 
 import pytest
 import torch
 import torch.distributed as dist
-from forked_ranks import die, in_forks, in_group, same
+from forked_ranks import die, in_forks, in_group, round_trip, same
 from ranks import PATIENCE, on_ranks
 from torch import nn
 from torch.utils.data import DataLoader
@@ -46,13 +45,6 @@ class Varied(nn.Module):
             tensor.fill_(value)
         self.register_buffer("mask", torch.tensor([0.1, -torch.inf]))
         self.register_buffer("positions", torch.arange(2).expand(3, 2), persistent=False)
-
-
-def round_trip(state):
-    file = io.BytesIO()
-    torch.save(state, file)
-    file.seek(0)
-    return torch.load(file, weights_only=True)
 
 
 @on_ranks(4)
