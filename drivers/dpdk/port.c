@@ -240,6 +240,11 @@ int gw_dpdk_port_open(const struct gw_device_config *config, const struct gw_dpd
 void gw_dpdk_port_connect(struct gw_dpdk_port *port, uint64_t timeout)
 {
     pthread_mutex_lock(&gw_dpdk_control);
+    /* It may be the link to a peer's earlier life, whose end the warden still holds back. */
+    if (gw_dpdk_port_has_link(port)) {
+        gw_dpdk_flush_events();
+        gw_dpdk_summon_warden(&(struct gw_reason){0});
+    }
     if (!gw_dpdk_port_has_link(port)) {
         port->connect_until = gw_now() + timeout;
         gw_dpdk_wake_warden();

@@ -18,8 +18,9 @@
 int gw_dpdk_summon_warden(struct gw_reason *why);
 
 /*
- * Call this when stopping a port. The waiting thread may hold an event for a socket that is now
- * closed, and would block on a new one with the same number. It must finish before one is made.
+ * Have the waiting thread handle its events before a summons returns or a client dials. Call this
+ * when stopping a port: it may hold an event for a socket that is now closed, and would block on a
+ * new one with the same number.
  */
 void gw_dpdk_flush_events(void);
 
