@@ -133,6 +133,12 @@ static void the_inline_limit_is_probed(void **state)
     }
 }
 
+static bool are_credits_under_way(const struct end *end)
+{
+    const struct gw_verbs_receiver *rx = &inside(end->other)->rx;
+    return inside(end)->tx.credits + rx->owed < rx->posted - rx->delivered;
+}
+
 static void only_a_busy_link_takes_much_memory(void **state)
 {
     (void)state;
@@ -145,9 +151,10 @@ static void only_a_busy_link_takes_much_memory(void **state)
     for (int i = 0; i < 100; i++) {
         end_send(end, 8, false);
         end_settle(end);
+        /* Credits that a busy host returns late would make even this sender ask for more. */
+        UNTIL(!are_credits_under_way(end));
     }
-    /* Credits that a busy host returns late make even this sender ask for more. */
-    assert_in_range(HOST_BUFFERS - receiver->free_count, 8 + 2, 32 + 2);
+    assert_int_equal(HOST_BUFFERS - receiver->free_count, 8 + 2);
     for (int i = 0; i < 600; i++)
         end_send(end, 8, false);
     end_settle(end);
