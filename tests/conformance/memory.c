@@ -244,7 +244,7 @@ static void memory_is_not_allocated_for_parcels(struct rank *r)
 {
     static const int32_t ids[200];
     have_each_helper_receive(r);
-    pass_around(r, 8, MIB, 1);
+    make_every_link_busy(r);
     gw_outbox *outbox = outbox_of(r);
     gw_inbox *inbox = inbox_of(r);
     struct tally before = {0};
