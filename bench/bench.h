@@ -9,7 +9,15 @@
 #include "bench/method/measure.h"
 
 enum {
-    BENCH_SIZES_MAX = 64
+    BENCH_SIZES_MAX = 64,
+    BENCH_TENSORS_MAX = 256,
+};
+
+/* How a vector is cut into a list of tensors. */
+struct bench_model {
+    size_t tensors; /* 0 leaves it whole */
+    size_t counts[BENCH_TENSORS_MAX];
+    size_t total;
 };
 
 enum bench_memory {
@@ -27,6 +35,7 @@ struct bench_options {
     gw_op op;
     const char *graph;
     const char *codec;
+    struct bench_model model;
     int rows; /* of a batch */
     size_t table_bytes;
     bool json;
@@ -40,6 +49,7 @@ enum {
     BENCH_TAKES_GOSSIP = 1 << 3, /* a graph; the type is a floating-point one */
     BENCH_TAKES_CODEC = 1 << 4,
     BENCH_TAKES_TABLE = 1 << 5, /* a size is that of one row */
+    BENCH_TAKES_MODEL = 1 << 6,
 };
 
 /* A column of the table shows one member of a row, which is a JSON object. */
@@ -71,6 +81,9 @@ const struct bench_operation *bench_operation_at(size_t index);
 const char *bench_type_name(size_t type);
 const char *bench_op_name(size_t op);
 const char *bench_memory_name(size_t memory);
+const char *bench_model_name(size_t index);
+
+void bench_model_lay_out(size_t index, struct bench_model *model);
 
 /*
  * Join the job that the environment describes and run the sweep. Rank 0 prints to standard output.

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bench/host/footprint.h"
+
 static int combine(void *comm, double *values, size_t count, enum bench_combination how)
 {
     return gw_allreduce(comm, values, values, count, GW_F64, how == BENCH_TOTAL ? GW_SUM : GW_MAX);
@@ -84,6 +86,27 @@ int bench_job_measure(struct bench_job *job, const struct bench_work *work, json
     json_object_set_new(row, "wire_bytes", json_real(result->wire_bytes));
     json_object_set_new(row, "wrong", json_integer((json_int_t)result->wrong));
     return 0;
+}
+
+size_t bench_put_vector(json_t *row, size_t count, const struct bench_options *options)
+{
+    size_t bytes = count * gw_dtype_size(options->type);
+    json_object_update_new(row, json_pack("{sI sI ss ss}", "bytes", (json_int_t)bytes, "count",
+                                          (json_int_t)count, "type", bench_type_name(options->type),
+                                          "codec", options->codec));
+    return bytes;
+}
+
+int bench_put_footprint(struct bench_job *job, size_t slot_bytes, json_t *row)
+{
+    double most[] = {(double)bench_resident_bytes() - (double)slot_bytes,
+                     (double)bench_open_descriptors()};
+    int error = combine(job->comm, most, 2, BENCH_MAXIMUM);
+    if (most[0] > 0)
+        json_object_set_new(row, "other_memory_bytes", json_integer((json_int_t)most[0]));
+    if (most[1] > 0)
+        json_object_set_new(row, "descriptors", json_integer((json_int_t)most[1]));
+    return error;
 }
 
 void bench_put_bandwidths(json_t *row, size_t bytes, const struct bench_result *result,

@@ -29,6 +29,12 @@ void bench_slots_free(struct bench_job *job, struct bench_slots *slots);
 int bench_job_measure(struct bench_job *job, const struct bench_work *work, json_t *row,
                       struct bench_result *result);
 
+/* Add what says which vector a round averages. Returns its bytes. */
+size_t bench_put_vector(json_t *row, size_t count, const struct bench_options *options);
+
+/* Add the most that any rank has of descriptors, and of memory beyond its `slot_bytes`. */
+int bench_put_footprint(struct bench_job *job, size_t slot_bytes, json_t *row);
+
 /* Add nccl-tests' algbw (bytes over the median time) and busbw (that times `bus_factor`). */
 void bench_put_bandwidths(json_t *row, size_t bytes, const struct bench_result *result,
                           double bus_factor);

@@ -29,13 +29,16 @@ bench_dep = declare_dependency(
     'codec/tensor.c',
     'host/counters.c',
     'host/facts.c',
+    'host/footprint.c',
     'host/sysfs.c',
     'job.c',
+    'models.c',
     'names.c',
     'operations/allreduce.c',
     'operations/average.c',
     'operations/bandwidth.c',
     'operations/barrier.c',
+    'operations/consensus.c',
     'operations/latency.c',
     'operations/pair.c',
     'operations/store.c',
@@ -53,9 +56,11 @@ executable('incast', 'incast.c', dependencies: gradwire_dep)
 mpi_dep = dependency('ompi-c', required: get_option('mpi'), include_type: 'system')
 if mpi_dep.found()
   # Tuned for the machine that builds it, and so never installed.
-  mpi_average = executable(
-    'mpi-average',
-    'peers/mpi_average.c',
+  mpi_peer = executable(
+    'mpi-peer',
+    'peers/mpi/average.c',
+    'peers/mpi/calls.c',
+    'peers/mpi/main.c',
     c_args: cc.get_supported_arguments('-march=native', '-mprefer-vector-width=512'),
     override_options: ['optimization=3'],
     dependencies: [bench_method_dep, mpi_dep],

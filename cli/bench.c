@@ -29,9 +29,9 @@ static const char options_help[] =
     "      --memory KIND     pool (default), from gw_alloc, or heap\n"
     "  -d, --type TYPE       f32 (default), f64, bf16, f16; for allreduce also i32, i64\n"
     "  -o, --op OP           For allreduce: sum (default), mean, min, max\n"
-    "      --graph GRAPH     For average: ring (default), or one from 'gradwire graph -h'\n"
-    "      --codec CODEC     For average and allreduce: none (default), or one from 'gradwire "
-    "info'\n"
+    "      --graph GRAPH     For average and consensus: ring (default); see 'gradwire graph -h'\n"
+    "      --codec CODEC     For those and allreduce: none (default), or one from 'gradwire info'\n"
+    "      --model resnet50  For average, instead of sizes: that model's tensors, as a list\n"
     "      --rows N          For store, whose sizes are of one row: rows in a batch (default "
     "1024)\n"
     "      --table SIZE      For store: the whole table (default 256M)\n"
@@ -43,6 +43,7 @@ enum {
     OPTION_MEMORY = LAUNCH_OPTIONS_END,
     OPTION_GRAPH,
     OPTION_CODEC,
+    OPTION_MODEL,
     OPTION_ROWS,
     OPTION_TABLE,
     OPTION_JSON,
@@ -62,6 +63,7 @@ static const struct option long_options[] = {
     {"op", required_argument, NULL, 'o'},
     {"graph", required_argument, NULL, OPTION_GRAPH},
     {"codec", required_argument, NULL, OPTION_CODEC},
+    {"model", required_argument, NULL, OPTION_MODEL},
     {"rows", required_argument, NULL, OPTION_ROWS},
     {"table", required_argument, NULL, OPTION_TABLE},
     {"json", no_argument, NULL, OPTION_JSON},
@@ -136,6 +138,9 @@ static bool take_choice(int option, struct bench_options *options)
     else if (option == OPTION_MEMORY &&
              usage_choice(value_of("--memory", optarg), bench_memory_name, &index))
         options->memory = (enum bench_memory)index;
+    else if (option == OPTION_MODEL &&
+             usage_choice(value_of("--model", optarg), bench_model_name, &index))
+        bench_model_lay_out(index, &options->model);
     else
         return false;
     return true;
@@ -166,6 +171,7 @@ static bool take_option(int option, char **argv, struct request *request)
     case 'd':
     case 'o':
     case OPTION_MEMORY:
+    case OPTION_MODEL:
         return take_choice(option, bench);
     case OPTION_GRAPH:
         bench->graph = optarg;
@@ -204,6 +210,7 @@ static bool check_options_apply(const struct request *request, const bool *given
         {'o', BENCH_TAKES_OP},
         {OPTION_GRAPH, BENCH_TAKES_GOSSIP},
         {OPTION_CODEC, BENCH_TAKES_CODEC},
+        {OPTION_MODEL, BENCH_TAKES_MODEL},
         {OPTION_ROWS, BENCH_TAKES_TABLE},
         {OPTION_TABLE, BENCH_TAKES_TABLE},
     };
@@ -226,8 +233,13 @@ static bool check_options_apply(const struct request *request, const bool *given
 static bool plan_sizes(struct request *request)
 {
     struct bench_options *bench = &request->bench;
+    bool has_range = request->min_bytes || request->max_bytes || request->factor;
+    if (bench->model.tensors > 0 && (has_range || bench->size_count > 0))
+        return usage_error("bench", "a --model has its own size");
+    if (bench->model.tensors > 0)
+        bench->sizes[bench->size_count++] = bench->model.total * gw_dtype_size(bench->type);
     if (bench->size_count > 0)
-        return !(request->min_bytes || request->max_bytes || request->factor) ||
+        return !has_range ||
                usage_error("bench", "give either --sizes, or --min, --max and --factor");
     if (request->max_bytes && request->min_bytes > request->max_bytes)
         return usage_error("bench", "--min is above --max");

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "bench/codec/tensor.h"
+#include "bench/method/elements.h"
 #include "bench/table.h"
 
 enum {
@@ -17,13 +18,14 @@ enum {
 
 /* They take turns, so that all meet the same machine. The last leaves the decoded values. */
 static const struct pass {
-    const char *time_key, *rate_key;
+    const char *time_key, *p99_key, *rate_key;
     bool (*run)(struct coded_tensor *tensor);
 } passes[] = {
-    {"memcpy_us", "memcpy_gb_per_s", coded_tensor_copy},
-    {"encode_us", "encode_gb_per_s", coded_tensor_encode},
-    {"add_us", "add_gb_per_s", coded_tensor_add},
-    {"decode_us", "decode_gb_per_s", coded_tensor_decode},
+    {"memcpy_us", "memcpy_p99_us", "memcpy_gb_per_s", coded_tensor_copy},
+    {"mix_us", "mix_p99_us", "mix_gb_per_s", coded_tensor_mix},
+    {"encode_us", "encode_p99_us", "encode_gb_per_s", coded_tensor_encode},
+    {"add_us", "add_p99_us", "add_gb_per_s", coded_tensor_add},
+    {"decode_us", "decode_p99_us", "decode_gb_per_s", coded_tensor_decode},
 };
 
 enum {
@@ -42,6 +44,7 @@ static const struct bench_operation table = {
             {"encode", "(GB/s)", "encode_gb_per_s", 7, 2, NULL},
             {"decode", "(GB/s)", "decode_gb_per_s", 7, 2, NULL},
             {"add", "(GB/s)", "add_gb_per_s", 7, 2, NULL},
+            {"mix", "(GB/s)", "mix_gb_per_s", 7, 2, NULL},
             {"memcpy", "(GB/s)", "memcpy_gb_per_s", 7, 2, NULL},
             {0},
         },
@@ -58,6 +61,11 @@ __attribute__((format(printf, 1, 2))) static bool fail(const char *format, ...)
     return false;
 }
 
+static bool applies(const struct pass *pass, const struct coded_tensor *tensor)
+{
+    return pass->run != coded_tensor_mix || coded_tensor_can_mix(tensor);
+}
+
 static bool time_passes(struct coded_tensor *tensor, double seconds, json_t *row)
 {
     const size_t bytes = tensor->count * gw_type_size(tensor->type);
@@ -68,7 +76,7 @@ static bool time_passes(struct coded_tensor *tensor, double seconds, json_t *row
     for (; taken <= REPEATS_MIN || (taken <= REPEATS_MAX && bench_now() < end); taken++) {
         for (size_t p = 0; p < PASSES; p++) {
             const double start = bench_now();
-            for (size_t i = 0; i < batch; i++) {
+            for (size_t i = 0; i < batch && applies(&passes[p], tensor); i++) {
                 if (!passes[p].run(tensor))
                     return fail("%s refused a shard; please report this", tensor->codec->name);
             }
@@ -78,22 +86,39 @@ static bool time_passes(struct coded_tensor *tensor, double seconds, json_t *row
     const size_t iterations = (taken - 1) * batch;
     json_object_set_new(row, "iterations", json_integer((json_int_t)iterations));
     for (size_t p = 0; p < PASSES; p++) {
-        const double median = bench_summarize(samples[p] + 1, taken - 1).median;
+        if (!applies(&passes[p], tensor))
+            continue;
+        const struct bench_statistics times = bench_summarize(samples[p] + 1, taken - 1);
+        const double median = times.median;
+        json_object_set_new(row, passes[p].p99_key, json_real(times.p99 * 1e6));
         json_object_set_new(row, passes[p].time_key, json_real(median * 1e6));
         json_object_set_new(row, passes[p].rate_key, json_real((double)bytes / median / 1e9));
     }
     return true;
 }
 
+/* Mixed with its opposite, a tensor keeps only what the codec rounded away. */
+static bool mixes_to_nothing(struct coded_tensor *tensor, double error)
+{
+    coded_tensor_copy(tensor);
+    coded_tensor_mix(tensor);
+    const double rounding = 2 * elements_rounding((gw_dtype)tensor->type);
+    return coded_tensor_error(tensor, 0) <= 1.01 * error + rounding;
+}
+
 static bool measure(struct coded_tensor *tensor, double seconds, json_t *row)
 {
     const struct gw_codec *codec = tensor->codec;
     json_object_set_new(row, "codec", json_string(codec->name));
+    if (coded_tensor_can_mix(tensor) && !coded_tensor_encode_opposites(tensor))
+        return fail("%s refused a shard; please report this", codec->name);
     if (!time_passes(tensor, seconds, row))
         return false;
-    const double error = coded_tensor_error(tensor);
+    const double error = coded_tensor_error(tensor, 1);
     if (codec->lossy ? !isfinite(error) : error != 0)
         return fail("%s decoded wrong values; please report this", codec->name);
+    if (coded_tensor_can_mix(tensor) && !mixes_to_nothing(tensor, error))
+        return fail("%s mixed wrong values; please report this", codec->name);
     const double share = (double)tensor->encoded_bytes / ((double)tensor->count * sizeof(float));
     json_object_set_new(row, "encoded_bytes", json_integer((json_int_t)tensor->encoded_bytes));
     json_object_set_new(row, "percent_of_f32", json_real(100 * share));
@@ -139,7 +164,7 @@ bool bench_codecs(const struct bench_codec_options *options)
     const bool good =
         coded_tensor_open(&tensor, options)
             ? measure_all(&tensor, options)
-            : fail("no memory for three copies of %zu values; choose a smaller --size",
+            : fail("no memory for four copies of %zu values; choose a smaller --size",
                    options->count);
     coded_tensor_close(&tensor);
     return good;

@@ -3,28 +3,17 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "bench/method/elements.h"
+#include "bench/method/slots.h"
 
 enum {
-    PIECE = 1024,
-    HUGE_PAGE = 2 << 20,
+    PIECE = 1024
 };
 
 static size_t at_most(size_t most, size_t left)
 {
     return left < most ? left : most;
-}
-
-/* On huge pages if possible, as the library's pool is. */
-static char *allocate(size_t bytes)
-{
-    const size_t rounded = (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
-    char *memory = aligned_alloc(HUGE_PAGE, rounded);
-    if (memory)
-        madvise(memory, rounded, MADV_HUGEPAGE);
-    return memory;
 }
 
 /* Marsaglia's polar method, with the deviation that the weights of large models start from. */
@@ -56,13 +45,14 @@ bool coded_tensor_open(struct coded_tensor *tensor, const struct bench_codec_opt
         .type = type,
         .count = options->count,
         .work = gw_codec_work_new(),
-        .values = allocate(options->count * gw_type_size(type)),
-        .decoded = allocate(options->count * gw_type_size(gw_sum_type(type))),
-        .shards = allocate(most_bytes),
+        .values = bench_heap_alloc(options->count * gw_type_size(type)),
+        .decoded = bench_heap_alloc(options->count * gw_type_size(gw_sum_type(type))),
+        .shards = bench_heap_alloc(most_bytes),
+        .opposites = bench_heap_alloc(most_bytes),
         .shard_bytes = calloc(most_shards, sizeof(size_t)),
     };
     if (!tensor->work || !tensor->values || !tensor->decoded || !tensor->shards ||
-        !tensor->shard_bytes)
+        !tensor->opposites || !tensor->shard_bytes)
         return false;
     unsigned short state[3] = {1, 2, 3};
     for (size_t at = 0; at < tensor->count; at += PIECE) {
@@ -81,6 +71,7 @@ void coded_tensor_close(struct coded_tensor *tensor)
     free(tensor->values);
     free(tensor->decoded);
     free(tensor->shards);
+    free(tensor->opposites);
     free(tensor->shard_bytes);
 }
 
@@ -121,6 +112,46 @@ bool coded_tensor_encode(struct coded_tensor *tensor)
     return true;
 }
 
+static void negate(struct coded_tensor *tensor)
+{
+    const size_t size = gw_type_size(tensor->type);
+    for (size_t sign = size - 1; sign < tensor->count * size; sign += size)
+        ((uint8_t *)tensor->values)[sign] ^= 0x80;
+}
+
+bool coded_tensor_can_mix(const struct coded_tensor *tensor)
+{
+    const struct gw_codec *codec = tensor->codec;
+    return codec->selector == GW_SELECT_ALL && (codec->lossy || codec->id == GW_CODEC_NONE);
+}
+
+bool coded_tensor_encode_opposites(struct coded_tensor *tensor)
+{
+    negate(tensor);
+    const bool encoded = coded_tensor_encode(tensor);
+    memcpy(tensor->opposites, tensor->shards, tensor->encoded_bytes);
+    negate(tensor);
+    return encoded && coded_tensor_encode(tensor);
+}
+
+bool coded_tensor_mix(struct coded_tensor *tensor)
+{
+    struct gw_coding coding;
+    for (size_t i = 0, at = 0; (coding = shard_at(tensor, i)).count > 0; i++) {
+        gw_mix(tensor->codec,
+               &(struct gw_mix){.type = tensor->type,
+                                .x = tensor->decoded + coding.offset * gw_type_size(tensor->type),
+                                .count = coding.count,
+                                .own = tensor->shards + at,
+                                .self_weight = 0.5,
+                                .neighbours = 1,
+                                .shards = (const void *[]){tensor->opposites + at},
+                                .weights = (double[]){0.5}});
+        at += tensor->shard_bytes[i];
+    }
+    return true;
+}
+
 static bool read_shards(struct coded_tensor *tensor, bool add)
 {
     const size_t size = gw_type_size(add ? gw_sum_type(tensor->type) : tensor->type);
@@ -147,7 +178,7 @@ bool coded_tensor_add(struct coded_tensor *tensor)
     return read_shards(tensor, true);
 }
 
-double coded_tensor_error(const struct coded_tensor *tensor)
+double coded_tensor_error(const struct coded_tensor *tensor, double factor)
 {
     double errors = 0, squares = 0;
     for (size_t at = 0; at < tensor->count; at += PIECE) {
@@ -156,7 +187,7 @@ double coded_tensor_error(const struct coded_tensor *tensor)
         elements_load((gw_dtype)tensor->type, tensor->values, at, count, values);
         elements_load((gw_dtype)tensor->type, tensor->decoded, at, count, decoded);
         for (size_t i = 0; i < count; i++) {
-            errors += (decoded[i] - values[i]) * (decoded[i] - values[i]);
+            errors += (decoded[i] - factor * values[i]) * (decoded[i] - factor * values[i]);
             squares += values[i] * values[i];
         }
     }

@@ -12,6 +12,7 @@ struct coded_tensor {
     char *values;
     char *decoded; /* or sums */
     char *shards;  /* one after the other */
+    char *opposites; /* the shards of the negated values */
     size_t *shard_bytes;
     size_t encoded_bytes;
 };
@@ -26,7 +27,13 @@ bool coded_tensor_encode(struct coded_tensor *tensor);
 bool coded_tensor_decode(struct coded_tensor *tensor);
 bool coded_tensor_add(struct coded_tensor *tensor);
 
-/* |decoded - values| / |values|, in the Euclidean norm. */
-double coded_tensor_error(const struct coded_tensor *tensor);
+/* Whether a round mixes the codec's shards as they are. Only then do the next two apply. */
+bool coded_tensor_can_mix(const struct coded_tensor *tensor);
+bool coded_tensor_encode_opposites(struct coded_tensor *tensor);
+/* A round's arithmetic on the decoded copy, with the opposites as the one neighbour's shards. */
+bool coded_tensor_mix(struct coded_tensor *tensor);
+
+/* |decoded - factor * values| / |values|, in the Euclidean norm. */
+double coded_tensor_error(const struct coded_tensor *tensor, double factor);
 
 #endif

@@ -211,6 +211,26 @@ uint64_t pattern_check_mixed(struct pattern_vector vector, const struct pattern_
     return wrong;
 }
 
+double pattern_squares_from_mean(struct pattern_vector vector, int ranks, uint64_t round)
+{
+    double squares[BLOCK] = {0}, total = 0;
+    double distances[BLOCK], values[BLOCK];
+    for (size_t first = 0; first < vector.count; first += BLOCK) {
+        size_t count = block_length(first, vector.count, BLOCK);
+        elements_load(vector.type, vector.data, first, count, distances);
+        for (int rank = 0; rank < ranks; rank++) {
+            make_values(values, count, rank, round, first);
+            for (size_t i = 0; i < count; i++)
+                distances[i] -= values[i] * (1.0 / ranks);
+        }
+        for (size_t i = 0; i < count; i++)
+            squares[i] += distances[i] * distances[i];
+    }
+    for (size_t i = 0; i < BLOCK; i++)
+        total += squares[i];
+    return total;
+}
+
 void pattern_gains(struct pattern_vector vector, int rank, uint64_t round,
                    struct pattern_masses masses, size_t first, size_t count, double *gains)
 {

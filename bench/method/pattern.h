@@ -44,6 +44,9 @@ uint64_t pattern_check_reduced(struct pattern_vector vector, gw_op op, const cha
 uint64_t pattern_check_mixed(struct pattern_vector vector, const struct pattern_mix *mix,
                              uint64_t round);
 
+/* The sum of the squared distances from the mean of all ranks' inputs. */
+double pattern_squares_from_mean(struct pattern_vector vector, int ranks, uint64_t round);
+
 /* What a round added to mass times value, from a multiple of 512. Over all ranks that is nothing.
  */
 void pattern_gains(struct pattern_vector vector, int rank, uint64_t round,

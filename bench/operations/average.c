@@ -37,12 +37,26 @@ static void prepare(void *context, unsigned slot, uint64_t round)
     pattern_fill(vector_in(average, slot), average->job->rank, round);
 }
 
+static int average_list(const struct average *average, char *vector)
+{
+    const struct bench_options *options = average->job->options;
+    void *tensors[BENCH_TENSORS_MAX];
+    for (size_t i = 0; i < options->model.tensors; i++) {
+        tensors[i] = vector;
+        vector += options->model.counts[i] * gw_dtype_size(options->type);
+    }
+    return gw_gossip_average_list(average->gossip, tensors);
+}
+
 static int run(void *context, unsigned first_slot, unsigned count)
 {
     struct average *average = context;
     int error = 0;
     for (unsigned slot = first_slot; slot < first_slot + count && !error; slot++) {
-        error = gw_gossip_average(average->gossip, bench_slot(&average->slots, slot));
+        void *vector = bench_slot(&average->slots, slot);
+        error = average->job->options->model.tensors > 0
+                    ? average_list(average, vector)
+                    : gw_gossip_average(average->gossip, vector);
         average->masses[slot] = average->sums ? gw_gossip_mass(average->gossip) : 1;
     }
     return error;
@@ -135,22 +149,36 @@ static int measure_rounds(struct average *average, size_t bytes, json_t *row)
         return error;
     json_object_set_new(row, "neighbours", json_integer((json_int_t)degree));
     bench_put_bandwidths(row, bytes, &result, degree);
-    return 0;
+    return bench_put_footprint(job, average->slots.stride * work.slots, row);
+}
+
+static int open_gossip(struct average *average, json_t *row)
+{
+    const struct bench_options *options = average->job->options;
+    const struct bench_model *model = &options->model;
+    if (model->tensors == 0)
+        return gw_gossip_open(average->job->comm, options->graph, options->codec, average->count,
+                              options->type, &average->gossip);
+    gw_tensor tensors[BENCH_TENSORS_MAX];
+    for (size_t i = 0; i < model->tensors; i++)
+        tensors[i] = (gw_tensor){model->counts[i], options->type, NULL};
+    gw_gossip_options list = GW_GOSSIP_OPTIONS;
+    list.graph = options->graph;
+    list.codec = options->codec;
+    json_object_set_new(row, "tensors", json_integer((json_int_t)model->tensors));
+    return gw_gossip_open_list(average->job->comm, &list, tensors, model->tensors,
+                               &average->gossip);
 }
 
 static int measure(struct bench_job *job, size_t bytes, json_t *row)
 {
     const struct bench_options *options = job->options;
     struct average average = {.job = job, .count = bytes / gw_dtype_size(options->type)};
-    bytes = average.count * gw_dtype_size(options->type);
-    json_object_update_new(row, json_pack("{sI sI ss ss}", "bytes", (json_int_t)bytes, "count",
-                                          (json_int_t)average.count, "type",
-                                          bench_type_name(options->type), "codec", options->codec));
+    bytes = bench_put_vector(row, average.count, options);
 
     int error = bench_slots_alloc(job, bytes, bench_slots_for(bytes), &average.slots);
     if (!error)
-        error = gw_gossip_open(job->comm, options->graph, options->codec, average.count,
-                               options->type, &average.gossip);
+        error = open_gossip(&average, row);
     if (!error)
         error = choose_check(&average);
     if (!error)
@@ -182,7 +210,7 @@ const struct bench_operation bench_average = {
     .summary = "Neighbour averaging on a graph",
     .legend = "time is the median on the slowest rank; busbw is algbw x the most neighbours;\n"
               "# wire is what the busiest rank sends in a round, encoded and with headers.",
-    .takes = BENCH_TAKES_SIZES | BENCH_TAKES_TYPE | BENCH_TAKES_GOSSIP | BENCH_TAKES_CODEC,
+    .takes = BENCH_TAKES_SIZES | BENCH_TAKES_TYPE | BENCH_TAKES_GOSSIP | BENCH_TAKES_CODEC | BENCH_TAKES_MODEL,
     .ranks_min = 1,
     .min_bytes = 8,
     .max_bytes = 32 << 20,

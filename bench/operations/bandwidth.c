@@ -60,13 +60,27 @@ static int run(void *context, unsigned first_slot, unsigned count)
     return gw_send(pair->job->comm, pair->partner, PAIR_SIGNAL_TAG, NULL, 0);
 }
 
+/* By the engine, on this rank. */
+static double bytes_copied(gw_comm *comm)
+{
+    uint64_t staged = 0, copied = 0;
+    gw_counter(comm, "staged_bytes", &staged);
+    gw_counter(comm, "copied_bytes", &copied);
+    return (double)(staged + copied);
+}
+
 static int measure(struct bench_job *job, size_t bytes, json_t *row)
 {
     struct pair_plan plan = {.slots = window_for(bytes), .whole_batches = true, .run = run};
     struct bench_result result;
+    uint64_t first_round = job->ranks.next_round;
+    double copied = -bytes_copied(job->comm);
     int error = pair_measure(job, &plan, bytes, row, &result);
-    if (error)
+    copied += bytes_copied(job->comm);
+    if (error || (error = job->ranks.combine(job->ranks.context, &copied, 1, BENCH_TOTAL)))
         return error;
+    double messages = (double)(job->ranks.next_round - first_round);
+    json_object_set_new(row, "copied_bytes", json_real(copied / messages));
     double peak = (double)bytes / result.time.min;
     double average = (double)bytes / result.time.mean;
     json_object_set_new(row, "window", json_integer(plan.slots));

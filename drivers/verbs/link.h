@@ -50,6 +50,7 @@ struct gw_verbs_placement {
 /* Counts since the link opened, each at most the one before. A count modulo depth is a slot. */
 struct gw_verbs_sender {
     uint64_t accepted, posted, signalled, reaped, acknowledged, retired;
+    uint64_t doorbells;
     uint32_t credits;
     uint32_t unposted_bytes;
     uint32_t inline_bytes;

@@ -57,6 +57,7 @@ static void post(struct gw_verbs_link *link)
         return;
     }
     tx->posted = tx->accepted;
+    tx->doorbells++;
     tx->unposted_bytes = 0;
     if (signal) {
         tx->signalled = tx->posted;

@@ -28,6 +28,7 @@ TEST_PACKAGES=(
 FUZZ_PACKAGES=("${DEMO_PACKAGES[@]}" libcmocka-dev g++ clang libclang-rt-dev)
 PYTHON_PACKAGES=("${BUILD_PACKAGES[@]}" python3-dev python3-venv)
 LINT_PACKAGES=("${PYTHON_PACKAGES[@]}" git clang-format clang-tidy shellcheck yamllint)
+COMPARE_PACKAGES=("${TEST_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" dpdk-dev perftest)
 PYTHON_TOOLS=$PWD/.cache/python
 
 say() {

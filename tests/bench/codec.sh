@@ -33,7 +33,7 @@ test_every_type_and_the_least_tensor() {
 test_the_table_and_the_kernels() {
     GW_SIMD=portable bench --codec bf16 --size 4K
     has out '^# operation codec, .*kernels portable, type f32, count 1024$'
-    has out '^# +codec +encoded +of f32 +error +encode +decode +add +memcpy$'
+    has out '^# +codec +encoded +of f32 +error +encode +decode +add +mix +memcpy$'
     has out '^ +bf16 +2048 +50.000 '
     GW_SIMD=mmx expect 1 "$GRADWIRE" bench codec
     has err 'GW_SIMD'

@@ -47,9 +47,9 @@ foreach name, command : {
     find_program(name + '.sh'),
     env: {
       'GRADWIRE': command.full_path(),
-      'MPI_AVERAGE': mpi_dep.found() ? mpi_average.full_path() : '',
+      'MPI_PEER': mpi_dep.found() ? mpi_peer.full_path() : '',
     },
-    depends: [command, module_targets, mpi_dep.found() ? mpi_average : []],
+    depends: [command, module_targets, mpi_dep.found() ? mpi_peer : []],
     suite: 'bench',
     timeout: 300,
   )
