@@ -22,6 +22,7 @@ if 'dpdk' in driver_modules
 endif
 subdir('bench')
 subdir('cli')
+subdir('docs')
 subdir('launchers')
 subdir('environment')
 subdir('examples')

@@ -1,1 +1,1 @@
-"""gradwire beside its peers, in one run. scripts/compare starts it; docs/performance.md explains."""
+"""gradwire beside its peers, in one run. See scripts/compare and docs/performance.md."""

@@ -42,7 +42,9 @@ class Contenders:
         rows = [{"bytes": 0} | row | row.pop("in_place", {}) for row in rows_in(output)]
         return [row | {"side": OURS, "way": way} for row in rows]
 
-    def gradwire_here(self, way: str, ranks: int, *arguments: object, wrapper: Command = ()) -> list[Row]:
+    def gradwire_here(
+        self, way: str, ranks: int, *arguments: object, wrapper: Command = ()
+    ) -> list[Row]:
         """With its own launcher, which lays out a network for dpdk."""
         began = time.monotonic()
         command = self.bench(*arguments, "-n", ranks, "--seconds", self.seconds)
@@ -68,7 +70,10 @@ class Contenders:
         links = re.findall(r"(\d+) work requests, (\d+) doorbells and (\d+) staged bytes", output)
         (row,) = rows_in(output)
         requests, doorbells, staged = (sum(int(link[i]) for link in links) for i in range(3))
-        row["work_requests"], row["doorbells"] = requests / (2 * messages), doorbells / (2 * messages)
+        row["work_requests"], row["doorbells"] = (
+            requests / (2 * messages),
+            doorbells / (2 * messages),
+        )
         row["copied_bytes"] += staged / (2 * messages)
         # The mean, as perftest reports.
         return [row | {"side": OURS, "way": "gw_isend", "time_us": row["mean_us"]}]
@@ -89,13 +94,18 @@ class Contenders:
         times = {"time_us": limit["us"], "p99_us": limit["p99_us"]}
         return [*rows, {"side": "memcpy", "way": "on one core", "bytes": size} | times]
 
-    def python_pair(self, side: str, operation: str, sizes: Sequence[int]) -> list[Row]:
-        peer = [sys.executable, ROOT / "bench/peers/two_ranks.py", operation, self.seconds, *sizes]
-        return [row | {"side": side} for row in rows_in(self.site.pair(peer, peer))]
+    def python_peer(self, script: str, name: str, sizes: Sequence[int]) -> Command:
+        # Without compiled modules, each turn would take several times as long to load PyTorch.
+        cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": self.site.build / "pycache"}
+        peer = [sys.executable, ROOT / "bench/peers" / script, name, self.seconds, *sizes]
+        return with_settings(cache, peer)
 
-    def python_alone(self, side: str, name: str, size: int) -> list[Row]:
-        peer = [sys.executable, ROOT / "bench/peers/one_core.py", name, self.seconds, size]
-        return [row | {"side": side} for row in rows_in(run(self.site.pinned(0, peer)))]
+    def python_pair(self, operation: str, sizes: Sequence[int]) -> list[Row]:
+        peer = self.python_peer("two_ranks.py", operation, sizes)
+        return rows_in(self.site.pair(peer, peer))
+
+    def python_alone(self, name: str, size: int) -> list[Row]:
+        return rows_in(run(self.site.pinned(0, self.python_peer("one_core.py", name, [size]))))
 
     def testpmd(self, rings: str) -> list[Row]:
         """A row's time is that of 1 MiB of whole frames."""

@@ -18,7 +18,8 @@ CODEC_BYTES = 100_000_000
 DESCRIPTORS_MAX = 1024
 SMALL_SIZES = [64 << 2 * i for i in range(7)]
 MIDDLE_SIZES = [MIB, 4 * MIB, 16 * MIB]
-CODECS = ["none", "bf16", "int8", "int4", "topk:0.01"]
+DENSE_CODECS = ["none", "bf16", "int8"]
+CODECS = [*DENSE_CODECS, "int4", "topk:0.01"]
 # Two ranks on it have the weights of a pair, but a directed graph never takes a pair's short cut.
 ANY_GRAPH = ["--graph", "exponential", "--memory", "heap"]
 
@@ -67,8 +68,7 @@ def average(lab: Lab) -> Turns:
             rows += lab.ours("pool memory", "average", "--sizes", size)
             rows += lab.ours("malloc memory, any graph", "average", "--sizes", size, *ANY_GRAPH)
             rows += peer.turn(lab.run.seconds, [size])
-        rows += lab.run.python_pair("Gloo", "average", lab.cut(64, *large))
-        rows += lab.run.python_pair("ZeroMQ", "zeromq", lab.cut(64, *large))
+        rows += lab.run.python_pair("average", lab.cut(64, *large))
         copies = limit.turn(lab.run.seconds, large)
         yield rows + [row | {"side": "memcpy", "way": "on both cores"} for row in copies]
 
@@ -85,7 +85,7 @@ def allreduce(lab: Lab) -> Turns:
         rows = lab.ours("pool memory", "allreduce", *listed(sizes))
         rows += lab.ours("malloc memory", "allreduce", *listed(sizes), "--memory", "heap")
         rows += peer.turn(lab.run.seconds, sizes)
-        yield rows + lab.run.python_pair("Gloo", "allreduce", sizes)
+        yield rows + lab.run.python_pair("allreduce", sizes)
 
 
 def round_trips(rows: list[Row]) -> list[Row]:
@@ -145,7 +145,9 @@ def loopback(lab: Lab) -> Turns:
 def verbs_sends(lab: Lab) -> Turns:
     messages = 32 if os.environ.get("GW_IN_VM") else 4096
     flags = {"GW_VERBS_DEVICE": "-d", "GW_VERBS_PORT": "-i", "GW_VERBS_GID_INDEX": "-x"}
-    options = [word for n, flag in flags.items() if n in os.environ for word in (flag, os.environ[n])]
+    options = [
+        word for n, flag in flags.items() if n in os.environ for word in (flag, os.environ[n])
+    ]
     while True:
         yield lab.run.gradwire_on_verbs(messages) + lab.run.perftest(messages, options)
 
@@ -188,24 +190,26 @@ def kernels(lab: Lab) -> Turns:
     (size,) = lab.cut(CODEC_BYTES)
     while True:
         rows = lab.run.codecs(size, ["bf16", "int8"])
-        yield rows + lab.run.python_alone("pi-quant", "piquant", size)
+        yield rows + lab.run.python_alone("piquant", size)
 
 
 def top_k(lab: Lab) -> Turns:
     (size,) = lab.cut(CODEC_BYTES)
     while True:
         rows = [row for row in lab.run.codecs(size, ["topk:0.01"]) if "add" not in row["way"]]
-        yield rows + lab.run.python_alone("torch.topk", "topk", size)
+        yield rows + lab.run.python_alone("topk", size)
 
 
 def gigabyte(lab: Lab) -> Turns:
     (size,) = lab.cut(RESNET_50)
+    # The round with which the benchmark chooses its check is warm-up enough.
+    arguments = ["average", "--iterations", 3, "--warmup", 0]
     while True:
         yield [
             row
-            for codec in ("none", "bf16", "int8")
+            for codec in DENSE_CODECS
             for each in (size, 10 * size)
-            for row in lab.ours(codec, "average", "--sizes", each, "--codec", codec)
+            for row in lab.ours(codec, *arguments, "--sizes", each, "--codec", codec)
         ]
 
 
@@ -220,8 +224,12 @@ def many_ranks(lab: Lab) -> Turns:
             f"{graph} of {ranks}", ranks, *arguments, "--graph", graph, wrapper=wrapper
         )
 
+    def rings() -> list[Row]:
+        return job("ring", 16) + job("ring", 64) + job("ring", 256)
+
+    yield rings() + job("full", 96)  # once, since it is there for its descriptors
     while True:
-        yield job("ring", 16) + job("ring", 64) + job("ring", 256) + job("full", 96)
+        yield rings()
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import select
 import shlex
 import signal
 import socket
@@ -58,9 +59,10 @@ class Program:
         return self.output.read_text(errors="replace")
 
     def finish(self) -> str:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(PATIENCE_SECONDS)
-        if self.process.returncode != 0:
+        # Popen.wait with a timeout would poll: on the ranks' cores, and up to 50 ms late.
+        with open(os.pidfd_open(self.process.pid), "rb") as ending:
+            select.select([ending], [], [], PATIENCE_SECONDS)
+        if self.process.poll() != 0:
             raise Failure(f"this failed or did not end: {self.process.args!r}\n{self.text()}")
         return self.text()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from comparison.launch import Failure, Site, mpi_version, rows_in, run
 
-PYTHON_PEERS = {"torch": "PyTorch, with Gloo", "pyzmq": "pyzmq", "pypiquant": "pi-quant"}
+PYTHON_PEERS = {"torch": "PyTorch (Gloo, topk)", "pyzmq": "pyzmq", "pypiquant": "pi-quant"}
 DEBIAN_PEERS = {"libucx0": "UCX", "dpdk-dev": "DPDK", "perftest": "perftest", "gcc": "gcc"}
 
 

@@ -52,21 +52,19 @@ def packets(results: Results) -> str:
 
 def codecs(results: Results) -> str:
     def lines() -> Iterator[Sequence[object]]:
-        plain = results.best(way="none")
         for figure in results.figures():
             per_byte = 1e3 * figure.time / figure["bytes"]
             share = figure["wire_bytes"] / figure["bytes"]
-            pays = f"below {number(8 / per_byte)} Gbit/s" if figure.time > plain.time else "always"
             yield [
                 f"`{figure.way}`",
                 number(per_byte),
                 f"{number(100 * share)}%",
                 *lanes_to_fill(8 * share / per_byte),
-                "" if figure.way == "none" else pays,
+                "" if figure.way == "none" else f"{number(8 / per_byte)} Gbit/s",
             ]
 
     lanes = [f"Lanes for {link}" for link in LINKS_GBIT]
-    return table(["Codec", "ns a byte", "Sent", *lanes, "Beats `none`, for each lane"], lines())
+    return table(["Codec", "ns a byte", "Sent", *lanes, "Pays below, for each lane"], lines())
 
 
 def tables(results: Results) -> dict[str, str]:

@@ -23,7 +23,9 @@ def shown(rows: Results) -> list[Figure]:
         figure
         for side in rows.distinct("side")
         for figure in (
-            rows.where(side=side).figures() if side in (OURS, "pi-quant") else [rows.best(side=side)]
+            rows.where(side=side).figures()
+            if side in (OURS, "pi-quant")
+            else [rows.best(side=side)]
         )
     ]
 

@@ -27,7 +27,7 @@ def sample(one_round: Callable[[int], tuple[float, float]], seconds: float) -> l
     return samples
 
 
-def report(way: str, size: int, samples: list[float]) -> None:
+def report(side: str, way: str, size: int, samples: list[float]) -> None:
     p99 = sorted(samples)[math.ceil(0.99 * len(samples)) - 1]
-    median = statistics.median(samples)
-    print(json.dumps({"way": way, "bytes": size, "time_us": median * 1e6, "p99_us": p99 * 1e6}))
+    times = {"time_us": statistics.median(samples) * 1e6, "p99_us": p99 * 1e6}
+    print(json.dumps({"side": side, "way": way, "bytes": size} | times))

@@ -1,4 +1,4 @@
-"""Gloo and ZeroMQ between two ranks: two_ranks.py allreduce|average|zeromq SECONDS BYTES...
+"""Gloo and ZeroMQ between two ranks: two_ranks.py allreduce|average SECONDS BYTES...
 
 RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT describe the job. Rank 0 prints JSON Lines.
 """
@@ -13,11 +13,12 @@ import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import timing
 import torch
 import torch.distributed as dist
 import zmq
 from numpy.typing import NDArray
+
+import timing
 
 PATIENCE = datetime.timedelta(minutes=2)
 PERIOD = 251  # of the values: a prime, so that no misplaced chunk looks right
@@ -62,7 +63,7 @@ def zeromq_ways() -> Iterator[dict[str, Way]]:
 
 
 def measure(way: Way, count: int, scale: float, seconds: float) -> list[float]:
-    places = (np.arange(count) % PERIOD).astype(np.float32)
+    places = np.resize(np.arange(PERIOD, dtype=np.float32), count)
     x = np.empty_like(places)
 
     def one_round(number: int) -> tuple[float, float]:
@@ -74,7 +75,9 @@ def measure(way: Way, count: int, scale: float, seconds: float) -> list[float]:
             [timing.seconds_of(lambda: way(x)), time.monotonic() - began], dtype=torch.float64
         )
         dist.all_reduce(times, dist.ReduceOp.MAX)
-        if not np.array_equal(x, (2 * (places + shift) + PERIOD) * scale):
+        # In place: temporaries of this size would take longer than the round.
+        np.subtract(np.divide(x, 2 * scale, out=x), places, out=x)
+        if not x.min() == x.max() == shift + PERIOD / 2:
             raise SystemExit("two_ranks.py: a result was wrong")
         return times[0].item(), times[1].item()
 
@@ -86,17 +89,17 @@ def main(operation: str, seconds: str, *sizes: str) -> None:
     torch.set_num_threads(1)
     dist.init_process_group("gloo", timeout=PATIENCE)
     with zeromq_ways() as zeromq:
-        ways: dict[str, dict[str, Way]] = {
-            "allreduce": {"all_reduce": gloo_sum},
-            "average": {"all_reduce": gloo_mean},
-            "zeromq": zeromq,
+        ways: dict[str, dict[tuple[str, str], Way]] = {
+            "allreduce": {("Gloo", "all_reduce"): gloo_sum},
+            "average": {("Gloo", "all_reduce"): gloo_mean}
+            | {("ZeroMQ", name): way for name, way in zeromq.items()},
         }
         scale = 1 if operation == "allreduce" else 0.5
         for size in map(int, sizes):
-            for name, way in ways[operation].items():
+            for (side, name), way in ways[operation].items():
                 samples = measure(way, size // 4, scale, float(seconds))
                 if dist.get_rank() == 0:
-                    timing.report(name, size, samples)
+                    timing.report(side, name, size, samples)
     dist.destroy_process_group()
 
 

@@ -1,38 +1,33 @@
 #!/usr/bin/env bash
-# bench/compare-mpi runs both sides and does its arithmetic right. Who wins is not looked at.
-# shellcheck disable=SC2016 # jq expands its own variables
+# The comparison runs both sides, and its MPI peer notices wrong results. Who wins is not looked at.
 # shellcheck source=tests/cli/harness.sh
 source "$(dirname "$0")/../cli/harness.sh"
 bench_folder=$(realpath "$(dirname "$0")/../../bench")
+# Open MPI leaks at exit.
+export ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0
 
-turns() {
-    local side=$1 way=$2 time
-    for time in "${@:3}"; do
-        echo "{\"side\": \"$side\", \"way\": \"$way\", \"bytes\": 64, \"time_us\": $time}"
-    done
+# catches OPERATION SPOILED: the JSON says which of the ways at 2 KiB and 4 KiB are wrong.
+catches() {
+    expect 1 mpirun --allow-run-as-root --oversubscribe --bind-to none --mca plm isolated \
+        --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader \
+        --mca odls_base_sigkill_timeout 0 --mca mpi_yield_when_idle 1 \
+        -n 2 "$FAULTY_PEER" "$1" 1e-6 2048 4096
+    holds "map(.wrong > 0) == $2"
 }
 
-test_the_ratio_is_to_the_peers_best_median() {
-    {
-        turns gradwire pool 2 100 1
-        turns mpi lucky 0.5 9 10
-        turns mpi steady 6.05 7 5 6.05
-    } >rows
-    expect 0 jq -sc --arg format json -f "$bench_folder/compare.jq" rows
-    holds '.[0] | .peers[0].way == "steady" and .gradwire[0].ratio == 3.025'
-    expect 0 jq -sr --arg format best -f "$bench_folder/compare.jq" rows
-    has out '^ +64 +6.05 +5.00 +7.00 +1.00  mpi: steady$'
-    lacks out lucky
+test_the_peer_checks_its_results() {
+    mpirun --version | grep -q 'Open MPI) 4' || skip "these options are those of Open MPI 4"
+    # In chunks of 2 KiB, the last way never has a result of the victims' size.
+    catches average '[false, false, true, true, false]'
+    catches allreduce '[false, true]'
+    catches latency '[false, true]'
 }
 
 test_both_sides_run() {
-    [[ -n ${MPI_AVERAGE-} ]] || skip "the MPI peer is not built"
     (($("$GRADWIRE" info --json | jq '.cores | length') > 1)) || skip "there is one core"
-    # Open MPI leaks at exit.
-    expect 0 env ASAN_OPTIONS="${ASAN_OPTIONS-}:detect_leaks=0" "$bench_folder/compare-mpi" \
-        --build "$(dirname "$GRADWIRE")" --sizes 64,70000 --repeats 1 --seconds 0.001 --json
-    holds 'map(.bytes) == [64, 70000] and all(.gradwire | length == 2 and all(.ratio > 0))'
-    holds '.[1].peers | map(.way) | contains(["MPI_Allreduce", "MPI_Sendrecv", "64 KiB chunks"])'
+    expect 0 env PYTHONPATH="$bench_folder" python3 -B -m comparison --only round-trip --rows \
+        --build "$(dirname "$GRADWIRE")" --turns 1 --seconds 1e-6
+    holds '(map(.side) | unique) == ["Open MPI", "gradwire"] and all(.bytes == 64 and .time_us > 0)'
 }
 
 run_tests "$@"

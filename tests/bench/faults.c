@@ -5,11 +5,14 @@
  *   misplaced  the first half of the output also lands in the second
  *   flipped    one bit changes in each long message from rank 0
  *   barrier    barriers do not wait, on any rank
+ *   unmixed    the codecs' own benchmark mixes nothing
  */
 #include <gradwire/gradwire.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "proto/codec/codec.h"
 
 #define WRAP(name) __typeof__(name) __real_##name, __wrap_##name
 
@@ -22,7 +25,10 @@ WRAP(gw_coded_allreduce);
 WRAP(gw_coder_open);
 WRAP(gw_gossip_open);
 WRAP(gw_gossip_average);
+WRAP(gw_gossip_open_list);
+WRAP(gw_gossip_average_list);
 WRAP(gw_store_pull);
+WRAP(gw_mix);
 
 enum {
     VICTIM_BYTES = 4096 /* only outputs of this size suffer */
@@ -38,7 +44,7 @@ static const gw_request *awaited_request;
 static const gw_request *flipped_request;
 static char *flipped_byte;
 static const gw_comm *coder_comm, *gossip_comm;
-static size_t gossip_bytes;
+static size_t gossip_bytes, victim_tensor;
 
 static bool fault_is(const char *name)
 {
@@ -138,6 +144,32 @@ int __wrap_gw_gossip_average(gw_gossip *gossip, void *x)
     struct victim victim;
     choose(&victim, gossip_comm, x, gossip_bytes);
     return spoil(&victim, __real_gw_gossip_average(gossip, x));
+}
+
+/* The first tensor of the victims' size suffers, or else none. */
+int __wrap_gw_gossip_open_list(gw_comm *comm, const gw_gossip_options *options,
+                               const gw_tensor *tensors, size_t tensor_count, gw_gossip **gossip)
+{
+    gossip_comm = comm;
+    gossip_bytes = 0;
+    for (size_t i = 0; i < tensor_count && gossip_bytes != VICTIM_BYTES; i++) {
+        victim_tensor = i;
+        gossip_bytes = tensors[i].count * gw_dtype_size(tensors[i].type);
+    }
+    return __real_gw_gossip_open_list(comm, options, tensors, tensor_count, gossip);
+}
+
+int __wrap_gw_gossip_average_list(gw_gossip *gossip, void *const *tensors)
+{
+    struct victim victim;
+    choose(&victim, gossip_comm, tensors[victim_tensor], gossip_bytes);
+    return spoil(&victim, __real_gw_gossip_average_list(gossip, tensors));
+}
+
+void __wrap_gw_mix(const struct gw_codec *codec, const struct gw_mix *mix)
+{
+    if (!fault_is("unmixed"))
+        __real_gw_mix(codec, mix);
 }
 
 /* Here it is the first rank that has a result. */

@@ -35,6 +35,26 @@ test_average() {
     catches average --codec sign
 }
 
+test_a_model() {
+    expect 1 env FAULT=misplaced "$GRADWIRE" bench average -n 2 --model resnet50 -i 1 -w 0 --json
+    # torchvision's own counts. Only half of one small tensor was spoiled.
+    holds '.[0] | .tensors == 161 and .count == 25557032 and .wrong > 0 and .wrong <= 512'
+}
+
+test_consensus() {
+    local bench=("$GRADWIRE" bench consensus -n 4 --sizes 4K --json)
+    expect 0 "${bench[@]}"
+    # On a ring of 4, each round leaves exactly a third of the distance.
+    holds '.[0] | .rounds == 5 and (.error * 243 - 1 | fabs) < 0.01 and .time_us > 0'
+    expect 0 env FAULT=misplaced "${bench[@]}"
+    holds '.[0] | .error > 0.1 and (has("time_us") | not)'
+}
+
+test_codec() {
+    expect 1 env FAULT=unmixed "$GRADWIRE" bench codec --codec int8 --size 4K --seconds 0.001
+    has err 'int8 mixed wrong values'
+}
+
 test_store() {
     catches store --rows 1 --table 1M
     holds '.[1] | .pull.wrong > 0 and .push.wrong > 0 and .gather.wrong == 0'

@@ -22,7 +22,10 @@ foreach name : [
   'coder_open',
   'gossip_open',
   'gossip_average',
+  'gossip_open_list',
+  'gossip_average_list',
   'store_pull',
+  'mix',
 ]
   faulty_link_args += '-Wl,--wrap=gw_' + name
 endforeach
@@ -37,7 +40,6 @@ faulty_command = executable(
 foreach name, command : {
   'sweeps': gradwire_command,
   'drivers': gradwire_command,
-  'compare': gradwire_command,
   'check': gradwire_command,
   'codec': gradwire_command,
   'faults': faulty_command,
@@ -45,15 +47,29 @@ foreach name, command : {
   test(
     'bench-' + name,
     find_program(name + '.sh'),
-    env: {
-      'GRADWIRE': command.full_path(),
-      'MPI_PEER': mpi_dep.found() ? mpi_peer.full_path() : '',
-    },
-    depends: [command, module_targets, mpi_dep.found() ? mpi_peer : []],
+    env: {'GRADWIRE': command.full_path()},
+    depends: [command, module_targets],
     suite: 'bench',
     timeout: 300,
   )
 endforeach
+
+if mpi_dep.found()
+  faulty_peer = executable(
+    'mpi-peer-faulty',
+    'mpi_faults.c',
+    objects: mpi_peer.extract_all_objects(recursive: false),
+    dependencies: [bench_method_dep, mpi_dep],
+  )
+  test(
+    'bench-compare',
+    find_program('compare.sh'),
+    env: {'GRADWIRE': gradwire_command.full_path(), 'FAULTY_PEER': faulty_peer.full_path()},
+    depends: [gradwire_command, mpi_peer, faulty_peer],
+    suite: ['bench', 'slow'],
+    timeout: 300,
+  )
+endif
 
 # These mostly wait for timeouts.
 foreach name, suites : {

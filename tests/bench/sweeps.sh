@@ -18,6 +18,8 @@ test_bad_usage() {
     refuses 'at least 2 ranks' bench latency -n 1
     refuses 'barrier takes no --sizes' bench barrier --sizes 1
     refuses 'latency takes no --codec' bench latency --codec int8
+    refuses 'has its own size' bench average --model resnet50 --max 1M
+    refuses 'allreduce takes no --model' bench allreduce --model resnet50
     refuses 'floating-point' bench average --type i32
     refuses 'one of f32, f64' bench allreduce --type f8
     refuses 'either --sizes' bench latency --sizes 1 --max 2
@@ -99,7 +101,7 @@ test_coded_allreduce() {
 test_average() {
     printf '4\n0 1\n0 2\n0 3\n' >star
     bench average -n 4 --graph file:star --type bf16 --sizes 2,300000 --memory heap
-    holds 'all(.neighbours == 3)'
+    holds 'all(.neighbours == 3 and .other_memory_bytes > 0 and .descriptors > 3)'
     for variant in none:1 bf16:0.5 fp16:0.5 int8:0.25; do
         bench average -n 4 --codec "${variant%:*}" --sizes 1M
         holds ".[0] | .wire_bytes / (2 * .bytes * ${variant#*:}) | . >= 1 and . < 1.1"
