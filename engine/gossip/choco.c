@@ -2,14 +2,79 @@
  * CHOCO. A rank and its neighbours keep the same estimate of its tensor, and it sends what that
  * lacks. Estimates are kept apart and not as one sum, so that an edge can be left out of any shard.
  */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "engine/gossip/method.h"
+#include "proto/codec/float_mode.h"
 
 enum {
     FP16_MAX = 65504
 };
+
+/* ---- f32 ----
+ *
+ * The bits of proto/state, in one pass each. A round waits for memory, which serves several arrays
+ * at once much faster than one after the other.
+ */
+
+#define BODY __attribute__((always_inline)) static inline
+#ifdef __x86_64__
+#define WIDE __attribute__((target("avx2"))) static
+#else
+#define WIDE static
+#endif
+
+static bool has_wide_vectors(void)
+{
+    return strcmp(gw_kernels_name(), "portable") != 0;
+}
+
+/* gw_state_difference(). */
+BODY void subtract_f32(float *restrict lack, const float *x, const float *own, size_t count)
+{
+    uint64_t mode = gw_float_mode_enter();
+    for (size_t i = 0; i < count; i++)
+        lack[i] = (fabsf(x[i]) <= 0x1p116F ? x[i] : NAN) - own[i];
+    gw_float_mode_leave(mode);
+}
+
+/* gw_state_pull() towards the last neighbour, and gw_state_move(). */
+BODY void pull_and_move_f32(const struct gw_piece *piece, const struct gw_desk *desk)
+{
+    size_t last = desk->arrivals - 1, count = piece->count;
+    float *restrict x = (float *)gw_piece_elements(piece);
+    float *restrict carry = gw_piece_state(piece, GW_CARRY);
+    const float *own = gw_piece_state(piece, GW_OWN_ESTIMATE);
+    const float *theirs = gw_piece_estimate(piece, desk->places[last]);
+    const float *change = (const float *)desk->scratch;
+    uint64_t mode = gw_float_mode_enter();
+    float weight = (float)desk->weights[last], step = (float)piece->layer->step;
+    for (size_t i = 0; i < count; i++) {
+        float old = x[i], kept = carry[i];
+        float wanted = step * (change[i] + weight * (theirs[i] - own[i]));
+        wanted += fabsf(kept) <= FLT_EPSILON * fabsf(old) + FLT_MIN ? kept : 0;
+        float sum = old + wanted;
+        sum = sum < FLT_MAX ? sum : FLT_MAX;
+        sum = sum > -FLT_MAX ? sum : -FLT_MAX;
+        x[i] = sum;
+        carry[i] = wanted - (sum - old);
+    }
+    gw_float_mode_leave(mode);
+}
+
+WIDE void subtract_f32_wide(float *restrict lack, const float *x, const float *own, size_t count)
+{
+    subtract_f32(lack, x, own, count);
+}
+
+WIDE void pull_and_move_f32_wide(const struct gw_piece *piece, const struct gw_desk *desk)
+{
+    pull_and_move_f32(piece, desk);
+}
+
+/* ---- The method ---- */
 
 static struct gw_needs needs(const struct gw_codec *codec, size_t sources)
 {
@@ -21,8 +86,13 @@ static struct gw_needs needs(const struct gw_codec *codec, size_t sources)
 static void find_lack(const struct gw_piece *piece, void *lack)
 {
     const struct gw_layer *layer = piece->layer;
-    gw_state_difference(layer->type, lack, gw_piece_elements(piece),
-                        gw_piece_state(piece, GW_OWN_ESTIMATE), piece->count);
+    const void *x = gw_piece_elements(piece), *own = gw_piece_state(piece, GW_OWN_ESTIMATE);
+    if (layer->type == GW_TYPE_F32 && has_wide_vectors())
+        subtract_f32_wide(lack, x, own, piece->count);
+    else if (layer->type == GW_TYPE_F32)
+        subtract_f32(lack, x, own, piece->count);
+    else
+        gw_state_difference(layer->type, lack, x, own, piece->count);
     if (layer->codec.id == GW_CODEC_FP16)
         gw_state_limit(layer->type, lack, FP16_MAX, piece->count);
 }
@@ -59,11 +129,17 @@ static bool mix(const struct gw_piece *piece, struct gw_desk *desk)
     gw_decode_add(&coding, desk->own, desk->own_bytes, layer->gain, own);
 
     void *change = memset(desk->scratch, 0, piece->count * gw_type_size(layer->coded_type));
-    for (size_t i = 0; i < desk->arrivals; i++)
+    bool is_fused = layer->type == GW_TYPE_F32 && desk->arrivals > 0;
+    for (size_t i = 0; i < desk->arrivals - is_fused; i++)
         gw_state_pull(layer->type, change, desk->weights[i],
                       gw_piece_estimate(piece, desk->places[i]), own, piece->count);
-    gw_state_move(layer->type, gw_piece_elements(piece), layer->step, change,
-                  gw_piece_state(piece, GW_CARRY), piece->count);
+    if (is_fused && has_wide_vectors())
+        pull_and_move_f32_wide(piece, desk);
+    else if (is_fused)
+        pull_and_move_f32(piece, desk);
+    else
+        gw_state_move(layer->type, gw_piece_elements(piece), layer->step, change,
+                      gw_piece_state(piece, GW_CARRY), piece->count);
     return true;
 }
 

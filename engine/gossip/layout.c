@@ -1,6 +1,7 @@
 /* A handle's tensors, their shards and each lane's share, and all the memory that rounds need. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "engine/collective/collective.h"
 #include "engine/gossip/gossip.h"
@@ -59,6 +60,9 @@ static bool make_state(gw_gossip *gossip)
                                    &gossip->state_bytes))
             return false;
     uint8_t *next = gossip->state = calloc(gw_max(gossip->state_bytes, 1), 1);
+    size_t to_huge_page = -(uintptr_t)next % (2 << 20);
+    if (next && gossip->state_bytes > to_huge_page + (2 << 20))
+        madvise(next + to_huge_page, gossip->state_bytes - to_huge_page, MADV_HUGEPAGE);
     for (size_t i = 0; next && i < gossip->layer_count; i++) {
         struct gw_layer *layer = &gossip->layers[i];
         layer->state = next;

@@ -1,4 +1,5 @@
 engine_tests = {
+  'choco': [],
   'draft': [],
   'hostlist': [],
   'key': [],
