@@ -8,8 +8,8 @@ extern const struct bench_operation bench_latency, bench_bandwidth, bench_barrie
 const struct bench_operation *bench_operation_at(size_t index)
 {
     static const struct bench_operation *const operations[] = {
-        &bench_latency, &bench_bandwidth, &bench_barrier,
-        &bench_average, &bench_consensus, &bench_allreduce, &bench_store,
+        &bench_latency,   &bench_bandwidth, &bench_barrier, &bench_average,
+        &bench_consensus, &bench_allreduce, &bench_store,
     };
     return index < LENGTH(operations) ? operations[index] : NULL;
 }

@@ -161,11 +161,10 @@ bool bench_codecs(const struct bench_codec_options *options)
     if (!gw_kernels_choose(gw_setting_value(NULL, "GW_SIMD", NULL)))
         return fail("GW_SIMD names no kernels that this CPU can run; unset it, or use portable");
     struct coded_tensor tensor;
-    const bool good =
-        coded_tensor_open(&tensor, options)
-            ? measure_all(&tensor, options)
-            : fail("no memory for four copies of %zu values; choose a smaller --size",
-                   options->count);
+    const bool good = coded_tensor_open(&tensor, options)
+                          ? measure_all(&tensor, options)
+                          : fail("no memory for four copies of %zu values; choose a smaller --size",
+                                 options->count);
     coded_tensor_close(&tensor);
     return good;
 }

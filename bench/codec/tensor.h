@@ -10,8 +10,8 @@ struct coded_tensor {
     const struct gw_codec *codec; /* the caller's to set, to one of those of the options */
     struct gw_codec_work *work;
     char *values;
-    char *decoded; /* or sums */
-    char *shards;  /* one after the other */
+    char *decoded;   /* or sums */
+    char *shards;    /* one after the other */
     char *opposites; /* the shards of the negated values */
     size_t *shard_bytes;
     size_t encoded_bytes;

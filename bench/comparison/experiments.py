@@ -60,7 +60,7 @@ def average(lab: Lab) -> Turns:
     peer = lab.mpi("average")
     sizes = lab.cut(*SMALL_SIZES, *MIDDLE_SIZES, RESNET_50)
     large = lab.cut(MIB, RESNET_50)
-    limit = Mpi(lab.run.site, "memcpy", peer.transports[:1])
+    limit = Mpi(lab.run.site, "memcpy", [t for t in peer.transports if t.name != "UCX"][:1])
     while True:
         rows = []
         # A size at a time, so that the sides meet the host in the same mood.

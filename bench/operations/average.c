@@ -210,7 +210,8 @@ const struct bench_operation bench_average = {
     .summary = "Neighbour averaging on a graph",
     .legend = "time is the median on the slowest rank; busbw is algbw x the most neighbours;\n"
               "# wire is what the busiest rank sends in a round, encoded and with headers.",
-    .takes = BENCH_TAKES_SIZES | BENCH_TAKES_TYPE | BENCH_TAKES_GOSSIP | BENCH_TAKES_CODEC | BENCH_TAKES_MODEL,
+    .takes = BENCH_TAKES_SIZES | BENCH_TAKES_TYPE | BENCH_TAKES_GOSSIP | BENCH_TAKES_CODEC |
+             BENCH_TAKES_MODEL,
     .ranks_min = 1,
     .min_bytes = 8,
     .max_bytes = 32 << 20,

@@ -87,6 +87,8 @@ def measure(way: Way, count: int, scale: float, seconds: float) -> list[float]:
 
 def main(operation: str, seconds: str, *sizes: str) -> None:
     torch.set_num_threads(1)
+    # Otherwise Gloo's polling thread preempts the caller on their one core, and spins for its lock.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     dist.init_process_group("gloo", timeout=PATIENCE)
     with zeromq_ways() as zeromq:
         ways: dict[str, dict[tuple[str, str], Way]] = {

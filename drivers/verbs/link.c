@@ -268,8 +268,8 @@ void gw_verbs_link_close(struct gw_link *handle)
     struct gw_verbs_link *link = (struct gw_verbs_link *)handle;
     struct gw_verbs_queue *queue = link->queue;
     queue->device->config->log(GW_LOG_DEBUG,
-                               "verbs: rank %d closes a link after %" PRIu64 " work requests, %" PRIu64
-                               " doorbells and %" PRIu64 " staged bytes",
+                               "verbs: rank %d closes a link after %" PRIu64
+                               " work requests, %" PRIu64 " doorbells and %" PRIu64 " staged bytes",
                                queue->device->config->rank, link->tx.posted, link->tx.doorbells,
                                link->tx.staged);
     link->state = GW_VERBS_BROKEN;

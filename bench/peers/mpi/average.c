@@ -82,16 +82,11 @@ static uint64_t check(const struct peer *peer, unsigned slot, uint64_t round)
 }
 
 static const struct way ways[] = {
-    {"MPI_Allreduce", by_allreduce, 0, 2},
-    {"whole", by_sendrecv, 0, 0},
-    {"2 KiB chunks", by_sendrecv, 2 * KIB, 0},
-    {"16 KiB chunks", by_sendrecv, 16 * KIB, 0},
-    {"64 KiB chunks", by_sendrecv, 64 * KIB, 0},
-    {"128 KiB chunks", by_sendrecv, 128 * KIB, 0},
-    {"256 KiB chunks", by_sendrecv, 256 * KIB, 0},
-    {"512 KiB chunks", by_sendrecv, 512 * KIB, 0},
-    {"2 MiB chunks", by_sendrecv, 2048 * KIB, 0},
-    {0},
+    {"MPI_Allreduce", by_allreduce, 0, 2},         {"whole", by_sendrecv, 0, 0},
+    {"2 KiB chunks", by_sendrecv, 2 * KIB, 0},     {"16 KiB chunks", by_sendrecv, 16 * KIB, 0},
+    {"64 KiB chunks", by_sendrecv, 64 * KIB, 0},   {"128 KiB chunks", by_sendrecv, 128 * KIB, 0},
+    {"256 KiB chunks", by_sendrecv, 256 * KIB, 0}, {"512 KiB chunks", by_sendrecv, 512 * KIB, 0},
+    {"2 MiB chunks", by_sendrecv, 2048 * KIB, 0},  {0},
 };
 
 const struct operation peer_average = {"average", ways, check, .ranks_min = 2};
