@@ -99,7 +99,8 @@ struct shm_link {
 
     uint32_t cells_written, copies_written;
     uint32_t cells_freed, copies_freed; /* the peer's positions when we last looked */
-    uint32_t cells_read;
+    uint32_t cells_read, copies_read;
+    uint32_t awaited_copy_bytes; /* a guess at the next payload in `copies` */
 
     bool touched, wrote, read;
     struct shm_link *next_touched;

@@ -8,6 +8,7 @@
 
 enum {
     BURST = 32,
+    AWAITED_BYTES_MAX = 512,
     /* Enough for full rings in both directions, so that the tables seldom grow later. */
     FIRST_LOANS = 4 * SHM_CELLS,
 };
@@ -278,8 +279,9 @@ static bool read_copied(struct shm_link *link, const struct shm_cell *cell, uint
         return damaged(link);
     struct gw_rx frame = {cell->header, link->theirs->copies + start % SHM_COPY_BYTES, bytes, 0};
     link->queue->host->deliver(link->peer, &frame);
-    atomic_store_explicit(&link->ours->copies_read, start + whole_lines(bytes),
-                          memory_order_release);
+    link->copies_read = start + whole_lines(bytes);
+    link->awaited_copy_bytes = bytes <= AWAITED_BYTES_MAX ? bytes : 0;
+    atomic_store_explicit(&link->ours->copies_read, link->copies_read, memory_order_release);
     return true;
 }
 
@@ -329,9 +331,22 @@ static const struct shm_cell *unread_cell(const struct shm_link *link)
     return stamp == link->cells_read + 1 && !link->broken ? cell : NULL;
 }
 
+/*
+ * A payload is written just before its stamp. Asking for its lines while waiting lets them cross
+ * between the cores together with the stamp's, and not after it.
+ */
+static void await_payload(const struct shm_link *link)
+{
+    const struct shm_cell *cell = &link->theirs->cells[link->cells_read % SHM_CELLS];
+    __builtin_prefetch((const char *)cell + SHM_CELL_BYTES / 2);
+    for (uint32_t at = 0; at < link->awaited_copy_bytes; at += 64)
+        __builtin_prefetch(link->theirs->copies + (link->copies_read + at) % SHM_COPY_BYTES);
+}
+
 static bool read_cells(struct shm_link *link)
 {
     unsigned count = 0;
+    await_payload(link);
     for (const struct shm_cell *cell; count < BURST && (cell = unread_cell(link)); count++)
         link->cells_read += read_cell(link, cell);
     if (count == 0)

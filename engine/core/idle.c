@@ -6,7 +6,8 @@
 #include "engine/core/system.h"
 
 enum {
-    POLLS_PER_CLOCK = 16
+    POLLS_PER_RELAX = 8,
+    POLLS_PER_CLOCK = 32,
 };
 
 #define YIELD_INTERVAL (25 * GW_MICROSECOND)
@@ -39,8 +40,9 @@ static void probe_for_crowding(struct gw_idle *idle)
 
 bool gw_idle_pause(struct gw_idle *idle, uint64_t spin)
 {
-    gw_relax();
-    if (++idle->polls % POLLS_PER_CLOCK != 0 && spin > 0)
+    if (++idle->polls % POLLS_PER_RELAX == 0)
+        gw_relax();
+    if (idle->polls % POLLS_PER_CLOCK != 0 && spin > 0)
         return false;
     idle->now = gw_now();
     if (!idle->since)

@@ -11,6 +11,7 @@
 enum {
     BUSY_TURNS_PER_CLOCK = 64,
     NUDGE_TURNS = 64,
+    POLLS_PER_TURN = 8,
 };
 
 #define NAP GW_MILLISECOND
@@ -107,13 +108,23 @@ static void sleep_as_owner(struct gw_lane *lane, atomic_bool *done, uint64_t dea
     gw_lane_disarm(lane);
 }
 
+/* After a turn without work the next is likely to come from a peer, and this sees it sooner. */
+static bool listen_once(struct gw_lane *lane)
+{
+    if (!gw_lane_poll(lane))
+        return false;
+    gw_lane_settle(lane);
+    return true;
+}
+
 /* A drowsy thread has spun enough, and sleeps at once. Returns whether it is so at the end. */
 static bool drive(struct gw_lane *lane, atomic_bool *done, struct gw_timeout *timeout, bool drowsy)
 {
     struct gw_idle idle = {0};
     for (unsigned busy_turns = 0; !is_done(done);) {
         announce_completions(lane);
-        if (gw_lane_turn(lane)) {
+        bool only_listens = !drowsy && idle.polls % POLLS_PER_TURN != 0;
+        if (only_listens ? listen_once(lane) : gw_lane_turn(lane)) {
             idle = (struct gw_idle){0};
             drowsy = false;
             if (++busy_turns % BUSY_TURNS_PER_CLOCK == 0 && must_pause(lane, timeout, gw_now()))
