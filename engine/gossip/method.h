@@ -45,6 +45,8 @@ struct gw_desk {
     double *weights;
     size_t *places; /* among the round's sources */
     size_t culprit; /* the one that did not decode */
+
+    const struct gw_piece *upcoming; /* the next to be encoded, or NULL */
 };
 
 /* What a method needs of memory. */

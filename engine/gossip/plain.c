@@ -24,6 +24,10 @@ static void mix_arrivals(const struct gw_piece *piece, const struct gw_desk *des
                          .neighbours = desk->arrivals,
                          .shards = desk->shards,
                          .weights = desk->weights};
+    if (desk->upcoming) {
+        mix.upcoming = gw_piece_elements(desk->upcoming);
+        mix.upcoming_bytes = gw_piece_bytes(desk->upcoming);
+    }
     for (size_t i = 0; i < desk->arrivals; i++)
         mix.self_weight -= desk->weights[i];
     /* Weights that add up to 1 can pass it by rounding. */

@@ -178,6 +178,8 @@ static bool mix_shard(const struct round *round, size_t index)
     desk->own = *own ? (*own)->buffer.data : NULL;
     desk->own_bytes = (size_t)sent->bytes;
     desk->poisoned = sent->bytes < 0;
+    size_t unsent = round->part->second_cursor;
+    desk->upcoming = unsent < round->stripe->piece_count ? &round->stripe->pieces[unsent] : NULL;
     lay_out(round, piece, sent->mass);
     if (!piece->layer->method->mix(piece, desk)) {
         gw_part_reject_shard(sources[desk->places[desk->culprit]]);

@@ -85,6 +85,9 @@ struct gw_mix {
     const void *const *shards;
     const double *weights;
     void *into; /* if not NULL, a lossless codec leaves x alone and writes the result here */
+    /* What the caller reads next. It comes from main memory meanwhile, as far as time allows. */
+    const void *upcoming;
+    size_t upcoming_bytes;
 };
 
 enum {

@@ -59,6 +59,16 @@ INLINE void fetch_ahead(enum gw_type type, const char *base, size_t at, size_t n
         __builtin_prefetch(base + at * size + distance + line);
 }
 
+/* As many bytes of another range as these `n` elements have, into the second-level cache. */
+INLINE void fetch_upcoming(const struct gw_mix *mix, size_t at, size_t n)
+{
+    const size_t size = gw_type_size(mix->type);
+    if ((at + n) * size > mix->upcoming_bytes)
+        return;
+    for (size_t line = 0; line < n * size; line += 64)
+        __builtin_prefetch((const char *)mix->upcoming + at * size + line, 0, 2);
+}
+
 /* What the lossy encoders see: any floating-point type, rounded to f32. */
 INLINE vf32 load_as_f32(enum gw_type type, const char *base, size_t at, size_t n)
 {

@@ -107,6 +107,7 @@ INLINE size_t WIDE(mix_bulk)(const struct gw_mix *any, enum gw_codec_id codec, e
     mix.type = type;
     size_t at = 0;
     for (; at + STEP <= mix.count; at += STEP) {
+        fetch_upcoming(&mix, at, STEP);
         fetch_ahead(type, mix.x, at, STEP, mix.count);
         for (size_t j = 0; j < mix.neighbours && codec == GW_CODEC_NONE; j++)
             fetch_ahead(type, mix.shards[j], at, STEP, mix.count);
