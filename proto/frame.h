@@ -65,6 +65,11 @@ enum gw_withdrawal {
     GW_WITHDRAW_AFTER_ALL, /* follows the last, which may have done it */
 };
 
+/* The argument of a pair's shards, if shm is lent none of the sender's tensors. */
+enum {
+    GW_PAIR_SENDS_COPIES = 1
+};
+
 enum gw_operation {
     GW_OPERATION_BARRIER = 1,
     GW_OPERATION_AGREE,

@@ -104,6 +104,8 @@ int gw_gossip_run_job(gw_gossip *gossip, uint64_t round, struct gw_job *job)
                                      .type = (uint8_t)gossip->layers[0].type,
                                      .codec = gossip->layers[0].codec.id,
                                      .total = gossip->count};
+    if (job->step == gw_pair_step)
+        job->header.argument = gw_pair_argument(gossip);
     job->round = round;
     job->shard_elements = 1; /* the stripes know their shards */
     gossip->bundle.sequence = gw_sequence_of(gossip, round) - 1;

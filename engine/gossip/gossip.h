@@ -162,6 +162,8 @@ void gw_flights_close(gw_gossip *gossip);
 
 bool gw_round_step(struct gw_channel *channel);
 bool gw_pair_step(struct gw_channel *channel);
+/* For the headers of a pair's round, once the layers have their tensors. */
+uint32_t gw_pair_argument(const gw_gossip *gossip);
 
 /* ---- open.c ---- */
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "engine/collective/part.h"
+#include "engine/core/pool.h"
 #include "engine/gossip/gossip.h"
 
 /* The shards of this lane that one of the two ranks mixes: every other from the first. */
@@ -37,15 +38,25 @@ static const struct gw_shard *expect(struct gw_stream *stream, const struct gw_p
     return NULL;
 }
 
-/* The shard may be the partner's own tensor, so only its release shows that it was whole. */
-static bool commit(struct gw_stream *stream, const struct gw_piece *piece, const void *scratch)
+/*
+ * Only on shm is the partner's own tensor read in place, where it can take that back and change it.
+ * Then the piece is saved first, since only the shard's release shows that it was whole.
+ */
+static void *undo_for(const struct gw_stream *stream, const struct gw_shard *shard, void *scratch)
 {
-    if (!gw_stream_pop(stream)) {
-        stream->ended = true;
-        return false;
-    }
-    memcpy(gw_piece_elements(piece), scratch, gw_piece_bytes(piece));
-    return true;
+    bool may_change = shard->hold && stream->peer->port->id == GW_DRIVER_SHM &&
+                      shard->header.argument != GW_PAIR_SENDS_COPIES;
+    return may_change ? scratch : NULL;
+}
+
+static bool commit(struct gw_stream *stream, const struct gw_piece *piece, const void *undo)
+{
+    if (gw_stream_pop(stream))
+        return true;
+    stream->ended = true;
+    if (undo)
+        memcpy(gw_piece_elements(piece), undo, gw_piece_bytes(piece));
+    return false;
 }
 
 static bool mix_next(struct gw_stream *inputs, struct gw_stream *results,
@@ -54,6 +65,7 @@ static bool mix_next(struct gw_stream *inputs, struct gw_stream *results,
     const struct gw_shard *shard = expect(inputs, piece);
     if (!shard || (!gw_stream_is_over(inputs) && !gw_part_can_send(results)))
         return false;
+    void *undo = undo_for(inputs, shard, scratch);
     gw_mix(&piece->layer->codec, &(struct gw_mix){.type = piece->layer->type,
                                                   .x = gw_piece_elements(piece),
                                                   .count = piece->count,
@@ -61,8 +73,8 @@ static bool mix_next(struct gw_stream *inputs, struct gw_stream *results,
                                                   .neighbours = 1,
                                                   .shards = (const void *[]){shard->data},
                                                   .weights = (double[]){0.5},
-                                                  .into = scratch});
-    *lost |= !commit(inputs, piece, scratch);
+                                                  .before = undo});
+    *lost |= !commit(inputs, piece, undo);
     if (!gw_stream_is_over(inputs))
         send_piece(results, piece);
     return true;
@@ -75,8 +87,20 @@ static bool take_result(struct gw_stream *results, const struct gw_piece *piece,
     const struct gw_shard *shard = expect(results, piece);
     if (!shard)
         return false;
-    *lost |= !commit(results, piece, memcpy(scratch, shard->data, shard->bytes));
+    void *undo = undo_for(results, shard, scratch);
+    if (undo)
+        memcpy(undo, gw_piece_elements(piece), shard->bytes);
+    memcpy(gw_piece_elements(piece), shard->data, shard->bytes);
+    *lost |= !commit(results, piece, undo);
     return true;
+}
+
+uint32_t gw_pair_argument(const gw_gossip *gossip)
+{
+    for (size_t i = 0; i < gossip->layer_count; i++)
+        if (gw_pool_region(gossip->comm->world->pool, gossip->layers[i].x, 1))
+            return 0;
+    return GW_PAIR_SENDS_COPIES;
 }
 
 bool gw_pair_step(struct gw_channel *channel)

@@ -84,7 +84,7 @@ struct gw_mix {
     size_t neighbours;  /* at least 1, in ascending rank order */
     const void *const *shards;
     const double *weights;
-    void *into; /* if not NULL, a lossless codec leaves x alone and writes the result here */
+    void *before; /* if not NULL, a lossless codec also copies x here, as it was */
     /* What the caller reads next. It comes from main memory meanwhile, as far as time allows. */
     const void *upcoming;
     size_t upcoming_bytes;

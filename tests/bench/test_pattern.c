@@ -97,8 +97,9 @@ static uint64_t wrong_after_mix(const struct gw_codec *codec, int type, size_t m
     for (int rank = 0; rank < 3; rank++)
         assert_true(gw_encode(&(struct gw_coding){.codec = codec, .type = type, .count = mixed},
                               inputs[rank], encoded[rank]) > 0);
-    gw_mix(codec, &(struct gw_mix){type, inputs[0], mixed, encoded[0], 1 - weights[0] - weights[1],
-                                   2, (const void *[]){encoded[1], encoded[2]}, weights, NULL});
+    gw_mix(codec,
+           &(struct gw_mix){type, inputs[0], mixed, encoded[0], 1 - weights[0] - weights[1], 2,
+                            (const void *[]){encoded[1], encoded[2]}, weights, .before = NULL});
     struct pattern_mix mix = {0, 2, sources, pattern_codec_error(codec->name)};
     return pattern_check_mixed(vector(inputs[0], type), &mix, ROUND);
 }

@@ -24,7 +24,7 @@ foreach name, arguments : engine_tests
 endforeach
 
 # The floods have millions of frames, which is too many for TSan.
-foreach name : ['frames', 'strangers', 'votes'] + (get_option('b_sanitize') == 'thread' ? [] : ['floods'])
+foreach name : ['frames', 'strangers', 'taken_back', 'votes'] + (get_option('b_sanitize') == 'thread' ? [] : ['floods'])
   test(
     'engine-' + name,
     executable(

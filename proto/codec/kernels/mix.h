@@ -6,7 +6,12 @@
 
 INLINE void WIDE(mix_exact_step)(const struct gw_mix *mix, size_t at, size_t vectors, size_t n)
 {
-    void *into = mix->into ? mix->into : mix->x;
+    const size_t size = gw_type_size(mix->type);
+    for (size_t k = 0; mix->before && k < vectors; k++) {
+        size_t start = (at + k * n) * size;
+        store_bytes((char *)mix->before + start, load_bytes((const char *)mix->x + start, n * size),
+                    n * size);
+    }
     VREAL sum[UNROLL], low[UNROLL], high[UNROLL];
     for (size_t k = 0; k < vectors; k++) {
         low[k] = high[k] = WIDE(load)(mix->type, mix->x, at + k * n, n);
@@ -23,7 +28,7 @@ INLINE void WIDE(mix_exact_step)(const struct gw_mix *mix, size_t at, size_t vec
     }
     for (size_t k = 0; k < vectors; k++) {
         VREAL clamped = WIDE(lesser)(high[k], WIDE(greater)(low[k], sum[k]));
-        WIDE(store)(mix->type, into, at + k * n, n, WIDE(standard_nan)(clamped));
+        WIDE(store)(mix->type, mix->x, at + k * n, n, WIDE(standard_nan)(clamped));
     }
 }
 

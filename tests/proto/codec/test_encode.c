@@ -158,7 +158,7 @@ static void check_every_widening(enum gw_codec_id codec, enum gw_type half)
     const void *shard = halves;
     const double one = 1;
     gw_mix(codec_at(codec),
-           &(struct gw_mix){GW_TYPE_F32, got, HALVES, zeros, 0, 1, &shard, &one, NULL});
+           &(struct gw_mix){GW_TYPE_F32, got, HALVES, zeros, 0, 1, &shard, &one, .before = NULL});
     expect_same_bits(GW_TYPE_F32, got, expected, HALVES);
 }
 

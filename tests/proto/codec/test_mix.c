@@ -83,8 +83,12 @@ static void check_mix(const struct sample *sample)
     prepare(&round, sample);
     void *expected = guarded(sample->count * gw_type_size(sample->type));
     reference_mix(round.codec, &round.mix, expected);
+    if (!round.codec->lossy && random_below(2))
+        round.mix.before = guarded(sample->count * gw_type_size(sample->type));
     gw_mix(round.codec, &round.mix);
     expect_same_bits(sample->type, round.mix.x, expected, sample->count);
+    if (round.mix.before)
+        expect_same_bits(sample->type, round.mix.before, round.before, sample->count);
     /* The bits being equal, a sample of the elements is enough; long doubles are slow. */
     for (size_t i = random_below(8); i < sample->count; i += 8)
         check_accuracy(&round, i);
@@ -128,8 +132,8 @@ static void none_stays_between_inputs_that_nearly_agree(void **state)
         const float high = nextafterf(low, 3);
         float x = i % 2 ? low : high;
         const void *const shards[] = {&low, &high};
-        gw_mix(codec_at(GW_CODEC_NONE),
-               &(struct gw_mix){GW_TYPE_F32, &x, 1, NULL, 1.0 / 3, 2, shards, weights, NULL});
+        gw_mix(codec_at(GW_CODEC_NONE), &(struct gw_mix){GW_TYPE_F32, &x, 1, NULL, 1.0 / 3, 2,
+                                                         shards, weights, .before = NULL});
         assert_true(x == low || x == high);
     }
 }
@@ -143,7 +147,8 @@ static void opposite_extremes_meet_at_zero(void **state)
     assert_true(encodes(codec, GW_TYPE_F32, &x, 1, own));
     assert_true(encodes(codec, GW_TYPE_F32, &(float){-FLT_MAX}, 1, theirs));
     const void *shard = theirs;
-    gw_mix(codec, &(struct gw_mix){GW_TYPE_F32, &x, 1, own, 0.5, 1, &shard, &(double){0.5}, NULL});
+    gw_mix(codec, &(struct gw_mix){GW_TYPE_F32, &x, 1, own, 0.5, 1, &shard, &(double){0.5},
+                                   .before = NULL});
     expect_within(x, 0, FLT_MAX * 0x1p-22);
 }
 
@@ -163,7 +168,7 @@ static void ring_round(const struct gw_codec *codec, float x[RANKS][COUNT])
         const void *const shards[] = {encoded[(rank + RANKS - 1) % RANKS],
                                       encoded[(rank + 1) % RANKS]};
         gw_mix(codec, &(struct gw_mix){GW_TYPE_F32, x[rank], COUNT, encoded[rank], 1.0 / 3, 2,
-                                       shards, weights, NULL});
+                                       shards, weights, .before = NULL});
     }
 }
 

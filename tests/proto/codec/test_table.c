@@ -98,7 +98,7 @@ static void empty_tensors_need_no_memory(void **state)
     for (enum gw_type type = 0; gw_type_is_float(type); type++) {
         for (unsigned variant = 0; variant < FIXED_CODECS; variant++)
             gw_mix(codec_at(variant),
-                   &(struct gw_mix){type, NULL, 0, NULL, 0.5, 1, nothing, &weight, NULL});
+                   &(struct gw_mix){type, NULL, 0, NULL, 0.5, 1, nothing, &weight, .before = NULL});
         for (size_t i = 0; gw_codec_example(i); i++) {
             const struct gw_codec codec = codec_named(gw_codec_example(i));
             const struct gw_choice choice = gw_codec_choose(&codec, type, NULL, 0, 0, NULL);
@@ -145,7 +145,7 @@ static void run_everything(const struct sample *sample, void *x, const void *y, 
     if (bytes >= 0 && gw_encode(&coding, y, theirs) >= 0) {
         const void *shard = theirs;
         gw_mix(codec, &(struct gw_mix){sample->type, x, sample->count, own, 0.7, 1, &shard, &weight,
-                                       NULL});
+                                       .before = NULL});
         if (gw_decode(&coding, own, (size_t)bytes, out))
             y = out;
     }
