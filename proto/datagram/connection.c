@@ -1,5 +1,7 @@
 #include "proto/datagram/connection.h"
 
+#include <string.h>
+
 void gw_dg_open(struct gw_dg_connection *connection, const struct gw_dg_config *config)
 {
     uint32_t segment_bytes = config->packet_bytes - GW_DG_HEADER_BYTES;
@@ -64,18 +66,20 @@ size_t gw_dg_write(struct gw_dg_connection *connection, uint8_t *packet, uint64_
         .credit = connection->credit,
     };
     uint8_t *body = packet + GW_DG_HEADER_BYTES;
-    uint32_t body_bytes;
 
     bool map_due = receiver->stashed > 0 && now >= receiver->ack_time;
-    if (!map_due && now >= gw_dg_sender_departure(sender)) {
-        body_bytes = gw_dg_sender_segment(sender, &header, body, now);
-        gw_dg_receiver_report(receiver, &header, NULL, now);
-    } else {
+    if (map_due || now < gw_dg_sender_departure(sender)) {
         if (sender->probe_due)
             gw_dg_sender_probe(sender, &header, now);
-        body_bytes = gw_dg_receiver_report(receiver, &header, body, now);
+        return gw_dg_seal(packet, &header, gw_dg_receiver_report(receiver, &header, body, now));
     }
-    return gw_dg_seal(packet, &header, body_bytes);
+    const struct gw_dg_segment *segment = gw_dg_sender_segment(sender, &header, now);
+    gw_dg_receiver_report(receiver, &header, NULL, now);
+    uint32_t crc = gw_dg_outbox_read(&sender->outbox, segment->start, body, segment->bytes,
+                                     gw_dg_header_crc(&header));
+    memcpy(packet, &header, sizeof header);
+    memcpy(packet, &crc, sizeof crc);
+    return GW_DG_HEADER_BYTES + segment->bytes;
 }
 
 void gw_dg_hurry(struct gw_dg_connection *connection)

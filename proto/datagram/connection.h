@@ -41,7 +41,7 @@ bool gw_dg_send(struct gw_dg_connection *connection, const void *header, const v
 /* Set how many bytes the peer may have under way. It learns this from the next packet. */
 void gw_dg_grant(struct gw_dg_connection *connection, size_t bytes);
 
-/* Take in a packet, deliver frames and return loans. False if it is not of this connection. */
+/* Take in a packet, deliver frames and return loans. False if it is damaged or not for this one. */
 bool gw_dg_read(struct gw_dg_connection *connection, const struct gw_dg_packet *packet,
                 uint64_t now);
 

@@ -14,12 +14,14 @@
 
 enum {
     STRAND = 160, /* three times three strands fill an Ethernet packet */
+    PREFETCH_BYTES = 2048, /* the CPU's own prefetcher stops at the end of each page */
 };
 
 static uint32_t byte_table[8][256];
 static uint32_t strand_table[4][256]; /* the effect of STRAND zero bytes on each byte of a CRC */
-static gw_crc32c_fn *variants[3];
+static gw_crc32c_fn *variants[4];
 static size_t variant_count;
+static gw_crc32c_fn *best;
 
 static uint32_t times_x(uint32_t value, unsigned power)
 {
@@ -35,9 +37,11 @@ static uint64_t load64(const uint8_t *data)
     return word;
 }
 
-static uint32_t crc_portable(const uint8_t *data, size_t bytes)
+static uint32_t crc_portable(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
 {
-    uint32_t crc = ~0U;
+    if (copy)
+        memcpy(copy, data, bytes);
+    crc = ~crc;
     for (; bytes >= 8; data += 8, bytes -= 8) {
         uint64_t word = load64(data) ^ crc;
         crc = 0;
@@ -78,10 +82,12 @@ WITH_CRC static inline uint32_t finish(uint32_t crc, const uint8_t *data, size_t
 }
 
 /* The instruction takes three cycles and can start every cycle, so three strands run at once. */
-WITH_CRC static uint32_t crc_instruction(const uint8_t *data, size_t bytes)
+WITH_CRC static uint32_t crc_instruction(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
 {
     const size_t strand = STRAND;
-    uint32_t crc = ~0U;
+    if (copy)
+        memcpy(copy, data, bytes);
+    crc = ~crc;
     for (; bytes >= 3 * strand; data += 3 * strand, bytes -= 3 * strand) {
         uint32_t second = 0;
         uint32_t third = 0;
@@ -97,16 +103,60 @@ WITH_CRC static uint32_t crc_instruction(const uint8_t *data, size_t bytes)
 #endif
 
 #if defined(__x86_64__)
+#define WITH_BOTH __attribute__((target("sse4.2,avx2,vpclmulqdq")))
 #define WITH_FOLDING __attribute__((target("sse4.2,avx512f,vpclmulqdq")))
 
-/* Multipliers that move the two halves of a 16-byte block forward by 64 and by 256 bytes. */
-static uint64_t ahead_64[2], ahead_256[2];
+/* Multipliers that move the two halves of a 16-byte block forward by so many bytes. */
+static uint64_t ahead_64[2], ahead_128[2], ahead_256[2];
 
 static void make_multipliers(uint64_t multipliers[2], unsigned bytes)
 {
     /* A reflected carry-less product comes out 33 bits further on, which the powers make up for. */
     multipliers[0] = times_x(1U << 31, 8 * bytes + 64 - 33);
     multipliers[1] = times_x(1U << 31, 8 * bytes - 33);
+}
+
+WITH_BOTH static inline __m256i load256(const uint8_t *data)
+{
+    return _mm256_loadu_si256((const void *)data);
+}
+
+WITH_BOTH static inline __m256i fold256(__m256i earlier, __m256i multipliers, __m256i later)
+{
+    return _mm256_clmulepi64_epi128(earlier, multipliers, 0x00) ^ later ^
+           _mm256_clmulepi64_epi128(earlier, multipliers, 0x11);
+}
+
+/*
+ * The CRC instruction and the 256-bit multiplier are about as fast, and work side by side. The
+ * instruction takes the first half of each 128 bytes, and its result is added to the second half,
+ * which is folded.
+ */
+WITH_BOTH static uint32_t crc_both(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
+{
+    uint64_t half = ~crc;
+    if (bytes >= 128) {
+        __m256i ahead = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)ahead_128));
+        __m256i sums[2] = {0};
+        for (; bytes >= 128; data += 128, bytes -= 128, half = 0) {
+            __builtin_prefetch(data + PREFETCH_BYTES);
+            __builtin_prefetch(data + PREFETCH_BYTES + 64);
+            for (size_t i = 0; i < 64; i += 8)
+                half = _mm_crc32_u64(half, load64(data + i));
+            __m256i carry = _mm256_zextsi128_si256(_mm_cvtsi64_si128((int64_t)half));
+            sums[0] = fold256(sums[0], ahead, load256(data + 64) ^ carry);
+            sums[1] = fold256(sums[1], ahead, load256(data + 96));
+            if (!copy)
+                continue;
+            for (size_t i = 0; i < 128; i += 32)
+                _mm256_storeu_si256((void *)(copy + i), load256(data + i));
+            copy += 128;
+        }
+        half = ~finish(0, (const uint8_t *)sums, sizeof sums);
+    }
+    if (copy)
+        memcpy(copy, data, bytes);
+    return finish((uint32_t)half, data, bytes);
 }
 
 WITH_FOLDING static inline __m512i fold(__m512i earlier, __m512i multipliers, __m512i later)
@@ -120,17 +170,19 @@ WITH_FOLDING static inline __m512i fold(__m512i earlier, __m512i multipliers, __
 }
 
 /* Folds the data down to 64 bytes that have the same CRC. */
-WITH_FOLDING static uint32_t crc_folding(const uint8_t *data, size_t bytes)
+WITH_FOLDING static uint32_t crc_folding(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
 {
+    if (copy)
+        memcpy(copy, data, bytes);
     if (bytes < 256)
-        return finish(~0U, data, bytes);
+        return finish(~crc, data, bytes);
 
     __m512i far = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)ahead_256));
     __m512i near = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)ahead_64));
     __m512i sums[4];
     for (size_t i = 0; i < 4; i++)
         sums[i] = _mm512_loadu_si512(data + 64 * i);
-    sums[0] = _mm512_xor_si512(sums[0], _mm512_maskz_set1_epi32(1, -1));
+    sums[0] = _mm512_xor_si512(sums[0], _mm512_maskz_set1_epi32(1, (int)~crc));
     for (data += 256, bytes -= 256; bytes >= 256; data += 256, bytes -= 256) {
         for (size_t i = 0; i < 4; i++)
             sums[i] = fold(sums[i], far, _mm512_loadu_si512(data + 64 * i));
@@ -174,15 +226,19 @@ __attribute__((constructor)) static void choose_variants(void)
 #endif
 #if defined(__x86_64__)
     make_multipliers(ahead_64, 64);
+    make_multipliers(ahead_128, 128);
     make_multipliers(ahead_256, 256);
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq"))
+        variants[variant_count++] = crc_both;
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq"))
         variants[variant_count++] = crc_folding;
 #endif
+    best = variants[variant_count - 1];
 }
 
-uint32_t gw_crc32c(const uint8_t *data, size_t bytes)
+uint32_t gw_crc32c_extend(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
 {
-    return variants[variant_count - 1](data, bytes);
+    return best(crc, data, bytes, copy);
 }
 
 gw_crc32c_fn *gw_crc32c_variant(size_t index)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "proto/datagram/crc32c.h"
+
 /* A copy never wraps: what is left before the end of the ring is skipped. */
 static uint8_t *reserve_copy(struct gw_dg_outbox *outbox, uint32_t bytes)
 {
@@ -38,26 +40,45 @@ bool gw_dg_outbox_add(struct gw_dg_outbox *outbox, const void *header, const voi
     return true;
 }
 
-uint32_t gw_dg_outbox_read(const struct gw_dg_outbox *outbox, struct gw_dg_cursor *cursor,
-                           uint8_t *out, uint32_t limit)
+static void advance(struct gw_dg_cursor *cursor, const struct gw_dg_frame *frame, uint32_t bytes)
 {
-    uint32_t done = 0;
-    while (done < limit && cursor->frame != outbox->tail) {
-        const struct gw_dg_frame *frame = &outbox->frames[cursor->frame % GW_DG_OUTBOX_FRAMES];
-        uint32_t frame_end = GW_DG_PREFIX_BYTES + frame->bytes;
-        bool in_prefix = cursor->offset < GW_DG_PREFIX_BYTES;
-        const uint8_t *from = in_prefix ? frame->prefix + cursor->offset
-                                        : frame->payload + (cursor->offset - GW_DG_PREFIX_BYTES);
-        uint32_t part_end = in_prefix ? GW_DG_PREFIX_BYTES : frame_end;
-        uint32_t bytes = gw_dg_min(part_end - cursor->offset, limit - done);
+    cursor->offset += bytes;
+    if (cursor->offset == GW_DG_PREFIX_BYTES + frame->bytes)
+        *cursor = (struct gw_dg_cursor){.frame = cursor->frame + 1};
+}
 
-        memcpy(out + done, from, bytes);
-        done += bytes;
-        cursor->offset += bytes;
-        if (cursor->offset == frame_end)
-            *cursor = (struct gw_dg_cursor){.frame = cursor->frame + 1};
+uint32_t gw_dg_outbox_skip(const struct gw_dg_outbox *outbox, struct gw_dg_cursor *cursor,
+                           uint32_t limit)
+{
+    struct gw_dg_cursor at = *cursor;
+    uint32_t done = 0;
+    while (done < limit && at.frame != outbox->tail) {
+        const struct gw_dg_frame *frame = &outbox->frames[at.frame % GW_DG_OUTBOX_FRAMES];
+        uint32_t part = gw_dg_min(GW_DG_PREFIX_BYTES + frame->bytes - at.offset, limit - done);
+        done += part;
+        advance(&at, frame, part);
     }
+    *cursor = at;
     return done;
+}
+
+uint32_t gw_dg_outbox_read(const struct gw_dg_outbox *outbox, struct gw_dg_cursor cursor,
+                           uint8_t *out, uint32_t bytes, uint32_t crc)
+{
+    while (bytes > 0) {
+        const struct gw_dg_frame *frame = &outbox->frames[cursor.frame % GW_DG_OUTBOX_FRAMES];
+        bool in_prefix = cursor.offset < GW_DG_PREFIX_BYTES;
+        const uint8_t *from = in_prefix ? frame->prefix + cursor.offset
+                                        : frame->payload + (cursor.offset - GW_DG_PREFIX_BYTES);
+        uint32_t part_end = GW_DG_PREFIX_BYTES + (in_prefix ? 0 : frame->bytes);
+        uint32_t part = gw_dg_min(part_end - cursor.offset, bytes);
+
+        crc = gw_crc32c_extend(crc, from, part, out);
+        out += part;
+        bytes -= part;
+        advance(&cursor, frame, part);
+    }
+    return crc;
 }
 
 void gw_dg_outbox_retire(struct gw_dg_outbox *outbox, uint32_t frame,

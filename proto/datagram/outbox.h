@@ -36,9 +36,13 @@ struct gw_dg_outbox {
 bool gw_dg_outbox_add(struct gw_dg_outbox *outbox, const void *header, const void *payload,
                       uint32_t bytes, void *loan);
 
-/* Copy up to `limit` bytes of the stream and move the cursor past them. Returns how many. */
-uint32_t gw_dg_outbox_read(const struct gw_dg_outbox *outbox, struct gw_dg_cursor *cursor,
-                           uint8_t *out, uint32_t limit);
+/* Move the cursor past up to `limit` bytes of the stream. Returns how many. */
+uint32_t gw_dg_outbox_skip(const struct gw_dg_outbox *outbox, struct gw_dg_cursor *cursor,
+                           uint32_t limit);
+
+/* Copy bytes that the stream has, and return `crc` extended by them. */
+uint32_t gw_dg_outbox_read(const struct gw_dg_outbox *outbox, struct gw_dg_cursor cursor,
+                           uint8_t *out, uint32_t bytes, uint32_t crc);
 
 /* Forget the frames before `frame` and return their loans. */
 void gw_dg_outbox_retire(struct gw_dg_outbox *outbox, uint32_t frame,

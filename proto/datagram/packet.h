@@ -45,7 +45,7 @@ struct gw_dg_header {
 
 static_assert(sizeof(struct gw_dg_header) == GW_DG_HEADER_BYTES, "the header has no padding");
 
-/* A checked packet. `body` points into the bytes that were parsed. */
+/* A well-formed packet. `body` points into the bytes that were parsed. */
 struct gw_dg_packet {
     struct gw_dg_header header;
     const uint8_t *body;
@@ -68,8 +68,14 @@ struct gw_dg_owner {
     void *context;
 };
 
-/* False if the bytes are damaged or are not a packet. */
+/* False if the bytes do not have the form of a packet. Nothing is to be believed until verified. */
 bool gw_dg_parse(const uint8_t *data, size_t bytes, struct gw_dg_packet *packet);
+
+/* Whether the CRC is right. Either way, so many bytes of the body are copied in the same pass. */
+bool gw_dg_verify(const struct gw_dg_packet *packet, uint8_t *copy, uint32_t copy_bytes);
+
+/* The CRC of a packet up to its body. */
+uint32_t gw_dg_header_crc(const void *header);
 
 /* Put the header and its CRC before a body that is in place. Returns the packet's length. */
 size_t gw_dg_seal(uint8_t *data, const struct gw_dg_header *header, size_t body_bytes);

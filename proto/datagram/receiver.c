@@ -56,17 +56,26 @@ static void deliver(struct gw_dg_receiver *receiver, const struct gw_dg_owner *o
     receiver->payload_bytes = 0;
 }
 
+static uint32_t missing_bytes(const struct gw_dg_receiver *receiver)
+{
+    return GW_DG_PREFIX_BYTES + receiver->payload_bytes - receiver->filled;
+}
+
+static uint8_t *payload_end(const struct gw_dg_receiver *receiver)
+{
+    return receiver->payload.data + (receiver->filled - GW_DG_PREFIX_BYTES);
+}
+
+/* The first `placed` bytes of the segment are at the end of the payload already. */
 static enum gw_dg_failure consume(struct gw_dg_receiver *receiver, const uint8_t *data,
-                                  uint32_t bytes, const struct gw_dg_owner *owner)
+                                  uint32_t bytes, uint32_t placed, const struct gw_dg_owner *owner)
 {
     receiver->expected++;
-    while (bytes > 0) {
+    for (; bytes > 0; placed = 0) {
         bool in_prefix = receiver->filled < GW_DG_PREFIX_BYTES;
-        uint8_t *to = in_prefix ? receiver->prefix + receiver->filled
-                                : receiver->payload.data + (receiver->filled - GW_DG_PREFIX_BYTES);
-        uint32_t part =
-            gw_dg_min(bytes, GW_DG_PREFIX_BYTES + receiver->payload_bytes - receiver->filled);
-        memcpy(to, data, part);
+        uint32_t part = gw_dg_min(bytes, missing_bytes(receiver));
+        if (!placed)
+            memcpy(in_prefix ? receiver->prefix + receiver->filled : payload_end(receiver), data, part);
         data += part;
         bytes -= part;
         receiver->filled += part;
@@ -76,7 +85,7 @@ static enum gw_dg_failure consume(struct gw_dg_receiver *receiver, const uint8_t
             if (failure)
                 return failure;
         }
-        if (receiver->filled == GW_DG_PREFIX_BYTES + receiver->payload_bytes)
+        if (missing_bytes(receiver) == 0)
             deliver(receiver, owner);
     }
     return GW_DG_HEALTHY;
@@ -122,7 +131,7 @@ static enum gw_dg_failure drain_stash(struct gw_dg_receiver *receiver,
         struct place place = place_of(receiver, receiver->expected);
         if (*place.bytes == 0)
             break;
-        failure = consume(receiver, place.buffer->data + place.offset, *place.bytes, owner);
+        failure = consume(receiver, place.buffer->data + place.offset, *place.bytes, 0, owner);
         *place.bytes = 0;
         receiver->stashed--;
         if (--place.buffer->segments == 0)
@@ -133,13 +142,24 @@ static enum gw_dg_failure drain_stash(struct gw_dg_receiver *receiver,
 
 /* ---- Packets ---- */
 
+/* How much of a segment belongs to the payload that is arriving. */
+static uint32_t continuing_bytes(const struct gw_dg_receiver *receiver,
+                                 const struct gw_dg_packet *packet)
+{
+    if (packet->header.sequence != receiver->expected || receiver->filled < GW_DG_PREFIX_BYTES)
+        return 0;
+    return gw_dg_min(packet->body_bytes, missing_bytes(receiver));
+}
+
 bool gw_dg_receiver_admits(const struct gw_dg_receiver *receiver, const struct gw_dg_packet *packet)
 {
     if (!(packet->header.flags & GW_DG_DATA))
-        return true;
+        return gw_dg_verify(packet, NULL, 0);
+    uint32_t continuing = continuing_bytes(receiver, packet);
     return packet->body_bytes <= receiver->segment_bytes &&
            (gw_dg_before(packet->header.sequence, receiver->expected) ||
-            packet->header.sequence - receiver->expected < receiver->span);
+            packet->header.sequence - receiver->expected < receiver->span) &&
+           gw_dg_verify(packet, continuing ? payload_end(receiver) : NULL, continuing);
 }
 
 /* An acknowledgement waits a little for a packet to ride on, unless the sender needs it. */
@@ -174,7 +194,7 @@ enum gw_dg_failure gw_dg_receiver_hear(struct gw_dg_receiver *receiver,
         stash(receiver, packet, owner);
         return GW_DG_HEALTHY;
     }
-    enum gw_dg_failure failure = consume(receiver, packet->body, packet->body_bytes, owner);
+    enum gw_dg_failure failure = consume(receiver, packet->body, packet->body_bytes, continuing_bytes(receiver, packet), owner);
     return failure ? failure : drain_stash(receiver, owner);
 }
 

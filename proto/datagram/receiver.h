@@ -41,11 +41,14 @@ struct gw_dg_receiver {
 /* `receiver` starts as all zeros. */
 void gw_dg_receiver_init(struct gw_dg_receiver *receiver, uint32_t segment_bytes, uint32_t first);
 
-/* Whether the peer can have sent this packet: its segment fits the size and the span agreed. */
+/*
+ * Whether the packet is undamaged, and its segment fits the size and the span agreed. In the same
+ * pass, what would continue the payload is copied into place; it counts once the packet is heard.
+ */
 bool gw_dg_receiver_admits(const struct gw_dg_receiver *receiver,
                            const struct gw_dg_packet *packet);
 
-/* Take in a packet that it admits, and deliver the frames that this completes. */
+/* Take in the packet that it has just admitted, and deliver the frames that this completes. */
 enum gw_dg_failure gw_dg_receiver_hear(struct gw_dg_receiver *receiver,
                                        const struct gw_dg_packet *packet,
                                        const struct gw_dg_owner *owner, uint64_t now);

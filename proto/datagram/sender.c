@@ -252,22 +252,19 @@ static uint32_t record(struct gw_dg_sender *sender, uint32_t sequence, uint64_t 
     return sender->next_serial++;
 }
 
-static uint32_t write_lost(struct gw_dg_sender *sender, uint8_t *body)
+static uint32_t choose_lost(struct gw_dg_sender *sender)
 {
     if (gw_dg_before(sender->first_lost, sender->base))
         sender->first_lost = sender->base;
     while (segment_at(sender, sender->first_lost)->state != LOST)
         sender->first_lost++;
-    struct gw_dg_segment *segment = segment_at(sender, sender->first_lost);
-    struct gw_dg_cursor cursor = segment->start;
-    gw_dg_outbox_read(&sender->outbox, &cursor, body, segment->bytes);
-    segment->repeated = true;
+    segment_at(sender, sender->first_lost)->repeated = true;
     sender->lost--;
     sender->segments_repeated++;
     return sender->first_lost;
 }
 
-static uint32_t write_new(struct gw_dg_sender *sender, uint8_t *body, uint64_t now)
+static uint32_t cut_new(struct gw_dg_sender *sender, uint64_t now)
 {
     if (sender->base == sender->next) {
         sender->stall_time = now;
@@ -278,16 +275,15 @@ static uint32_t write_new(struct gw_dg_sender *sender, uint8_t *body, uint64_t n
     struct gw_dg_segment *segment = segment_at(sender, sender->next);
     segment->start = sender->unsent;
     segment->bytes =
-        (uint16_t)gw_dg_outbox_read(&sender->outbox, &sender->unsent, body, sender->segment_bytes);
+        (uint16_t)gw_dg_outbox_skip(&sender->outbox, &sender->unsent, sender->segment_bytes);
     segment->repeated = false;
     return sender->next++;
 }
 
-uint32_t gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *header,
-                              uint8_t *body, uint64_t now)
+const struct gw_dg_segment *gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *header, uint64_t now)
 {
     bool repeat = sender->lost > 0;
-    header->sequence = repeat ? write_lost(sender, body) : write_new(sender, body, now);
+    header->sequence = repeat ? choose_lost(sender) : cut_new(sender, now);
     header->serial = record(sender, header->sequence, now);
 
     struct gw_dg_segment *segment = segment_at(sender, header->sequence);
@@ -307,7 +303,7 @@ uint32_t gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *
     sender->congestion.held_by_pace = backlog && has_room(sender);
     bool waits = !has_room(sender) || (!backlog && gw_dg_outbox_pressed(&sender->outbox));
     header->flags |= GW_DG_DATA | (repeat || waits ? GW_DG_URGENT : 0);
-    return segment->bytes;
+    return segment;
 }
 
 void gw_dg_sender_probe(struct gw_dg_sender *sender, struct gw_dg_header *header, uint64_t now)

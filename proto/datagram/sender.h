@@ -68,9 +68,8 @@ void gw_dg_sender_tick(struct gw_dg_sender *sender, uint64_t now);
 /* When a segment may leave: GW_DG_NEVER if there is none, or only after an acknowledgement. */
 uint64_t gw_dg_sender_departure(const struct gw_dg_sender *sender);
 
-/* Write the segment that may leave, and its part of the header. Returns its length. */
-uint32_t gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *header,
-                              uint8_t *body, uint64_t now);
+/* Count the segment that may leave as sent, and fill in its part of the header. */
+const struct gw_dg_segment *gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *header, uint64_t now);
 
 /* Make the packet a probe, as probe_due asks. */
 void gw_dg_sender_probe(struct gw_dg_sender *sender, struct gw_dg_header *header, uint64_t now);

@@ -27,7 +27,7 @@ static bool parse(const uint8_t *data, size_t bytes)
     if (!gw_dg_parse(data, bytes, &packet))
         return false;
     FUZZ_CHECK(lies_within(packet.body, packet.body_bytes, data, bytes));
-    return true;
+    return gw_dg_verify(&packet, NULL, 0);
 }
 
 static bool run_packet(struct fuzz_input *input)

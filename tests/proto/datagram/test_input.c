@@ -34,8 +34,18 @@ static void every_crc_variant_follows_the_definition(void **state)
     for (size_t bytes = 0; bytes < GW_PAYLOAD_MAX; bytes += bytes < 1600 ? 1 : 4099) {
         uint8_t *exact = memcpy(malloc(bytes + 1), noise, bytes + 1);
         uint32_t expected = crc_bit_by_bit(exact + 1, bytes);
-        for (size_t i = 0; gw_crc32c_variant(i); i++)
-            assert_int_equal(gw_crc32c_variant(i)(exact + 1, bytes), expected);
+        size_t cut = bytes / 7;
+        for (size_t i = 0; gw_crc32c_variant(i); i++) {
+            gw_crc32c_fn *extend = gw_crc32c_variant(i);
+            assert_int_equal(extend(0, exact + 1, bytes, NULL), expected);
+
+            uint8_t *copy = calloc(1, bytes + 1);
+            uint32_t crc = extend(0, exact + 1, cut, copy);
+            assert_int_equal(extend(crc, exact + 1 + cut, bytes - cut, copy + cut), expected);
+            assert_memory_equal(copy, exact + 1, bytes);
+            assert_int_equal(copy[bytes], 0);
+            free(copy);
+        }
         free(exact);
     }
 }
@@ -63,18 +73,27 @@ static void the_header_is_as_documented(void **state)
     assert_memory_equal(packet, &crc, sizeof crc);
 }
 
+static bool is_intact(const uint8_t *data, size_t bytes, uint32_t copy_bytes)
+{
+    uint8_t copy[300];
+    struct gw_dg_packet packet;
+    return gw_dg_parse(data, bytes, &packet) &&
+           gw_dg_verify(&packet, copy, gw_dg_min(copy_bytes, packet.body_bytes));
+}
+
 static void any_flipped_bit_or_cut_is_noticed(void **state)
 {
     (void)state;
     uint8_t data[300] = {0};
-    struct gw_dg_packet packet;
     gw_dg_seal(data, &(struct gw_dg_header){.flags = GW_DG_DATA}, sizeof data - GW_DG_HEADER_BYTES);
-    assert_true(gw_dg_parse(data, sizeof data, &packet));
-    for (size_t bit = 0; bit < 8 * sizeof data; bit++) {
-        data[bit / 8] ^= 1U << bit % 8;
-        assert_false(gw_dg_parse(data, sizeof data, &packet));
-        data[bit / 8] ^= 1U << bit % 8;
-        assert_false(gw_dg_parse(data, bit / 8, &packet));
+    for (uint32_t copied = 0; copied <= sizeof data; copied += sizeof data / 2) {
+        assert_true(is_intact(data, sizeof data, copied));
+        for (size_t bit = 0; bit < 8 * sizeof data; bit++) {
+            data[bit / 8] ^= 1U << bit % 8;
+            assert_false(is_intact(data, sizeof data, copied));
+            data[bit / 8] ^= 1U << bit % 8;
+            assert_false(is_intact(data, bit / 8, copied));
+        }
     }
 }
 
