@@ -73,11 +73,14 @@ static uint32_t fold_sum(uint32_t sum)
     return (sum & 0xffff) + (sum >> 16);
 }
 
+/* `bytes` is a multiple of 4. */
 static uint32_t sum_words(const uint8_t *data, size_t bytes)
 {
     uint32_t sum = 0;
-    for (size_t i = 0; i < bytes; i += 2)
-        sum += get16(data + i);
+    for (size_t i = 0; i < bytes; i += 4) {
+        uint32_t words = get32(data + i);
+        sum += (words >> 16) + (words & 0xffff);
+    }
     return fold_sum(sum);
 }
 
@@ -96,6 +99,13 @@ static struct gw_arrival read_arp(const uint8_t *arp, size_t bytes, const struct
     return arrival;
 }
 
+static bool is_intact(const uint8_t *ip, size_t header_bytes)
+{
+    /* With a constant length the usual case needs no loop. */
+    return (header_bytes == IP_BYTES ? sum_words(ip, IP_BYTES) : sum_words(ip, header_bytes)) ==
+           0xffff;
+}
+
 /*
  * The UDP checksum is not looked at: the payload has a CRC of its own, and a kernel that sends
  * through a veth leaves the checksum unfinished.
@@ -110,7 +120,7 @@ static struct gw_arrival read_ipv4(const uint8_t *ip, size_t bytes, const struct
     if (header_bytes < IP_BYTES || length > bytes || length < header_bytes + UDP_BYTES)
         return other;
     if (ip[IP_PROTOCOL] != PROTOCOL_UDP || get32(ip + IP_TO) != self->ip ||
-        (get16(ip + IP_FRAGMENT) & IS_FRAGMENT) || sum_words(ip, header_bytes) != 0xffff)
+        (get16(ip + IP_FRAGMENT) & IS_FRAGMENT) || !is_intact(ip, header_bytes))
         return other;
 
     const uint8_t *udp = ip + header_bytes;

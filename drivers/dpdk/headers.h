@@ -33,8 +33,8 @@ struct gw_arrival {
     enum gw_arrival_kind kind;
     struct gw_station sender; /* of ARP */
     uint16_t port;            /* the rest is of UDP */
+    uint32_t payload_bytes;
     const uint8_t *payload;
-    size_t payload_bytes;
 };
 
 /* Check a received frame, which may be padded. The result points into it. */

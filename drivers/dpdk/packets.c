@@ -4,6 +4,7 @@
  */
 #include <rte_ip.h>
 #include <rte_pause.h>
+#include <rte_prefetch.h>
 #include <rte_udp.h>
 
 #include "drivers/dpdk/module.h"
@@ -83,6 +84,8 @@ uint8_t *gw_dpdk_reserve(struct gw_dpdk_queue *queue)
             return NULL;
         queue->spare_count = count;
     }
+    if (queue->spare_count > 1)
+        rte_prefetch0(queue->spare[queue->spare_count - 2]);
     return rte_pktmbuf_mtod(queue->spare[queue->spare_count - 1], uint8_t *);
 }
 
@@ -219,12 +222,24 @@ static void take_frame(struct gw_dpdk_queue *queue, struct rte_mbuf *buffer, uin
     }
 }
 
+static void prefetch_headers(const struct rte_mbuf *buffer)
+{
+    rte_prefetch0(rte_pktmbuf_mtod(buffer, const void *));
+    rte_prefetch0(rte_pktmbuf_mtod_offset(buffer, const void *, RTE_CACHE_LINE_SIZE));
+}
+
 bool gw_dpdk_receive(struct gw_dpdk_queue *queue, uint64_t now)
 {
     struct rte_mbuf *buffers[GW_DPDK_BURST];
     unsigned count = pull_burst(queue, buffers);
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
+        /* A burst does not fit the first cache, and a NIC has written it past all of them. */
+        if (i + 2 < count)
+            rte_prefetch0(buffers[i + 2]);
+        if (i + 1 < count)
+            prefetch_headers(buffers[i + 1]);
         take_frame(queue, buffers[i], now);
+    }
     if (count > 0)
         rte_pktmbuf_free_bulk(buffers, count);
     return count > 0;

@@ -64,13 +64,21 @@ static struct rte_eth_conf plan_nic(struct gw_dpdk_port *port, const struct rte_
     return conf;
 }
 
+static unsigned buffer_bytes(const struct gw_dpdk_port *port)
+{
+    /* memif takes its fast path both ways only with buffers that are just as large as its own. */
+    if (gw_dpdk_is_memif(&port->traits))
+        return port->traits.slot_bytes;
+    unsigned frame_bytes = gw_dg_max(port->mtu + FRAME_OVERHEAD, port->traits.slot_bytes);
+    return RTE_ALIGN_CEIL(frame_bytes, BUFFER_STEP);
+}
+
 static struct rte_mempool *make_pool(const struct gw_dpdk_port *port, unsigned count, int node)
 {
     static unsigned serial;
     char name[RTE_MEMPOOL_NAMESIZE];
     snprintf(name, sizeof name, "gradwire%u", serial++);
-    unsigned frame_bytes = gw_dg_max(port->mtu + FRAME_OVERHEAD, port->traits.slot_bytes);
-    unsigned room = RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(frame_bytes, BUFFER_STEP);
+    unsigned room = RTE_PKTMBUF_HEADROOM + buffer_bytes(port);
 
     /* Callers are not lcores and get no cache. A stack hands out buffers that are still warm. */
     const char *const kinds[] = {"stack", NULL};
