@@ -6,7 +6,7 @@
 #include "drivers/tcp/link.h"
 
 enum {
-    GATHER_BYTES = 256 * 1024
+    GATHER_BYTES = 512 * 1024
 };
 
 static void add_piece(struct gw_tcp_outbox *out, const void *start, size_t bytes, void *loan)

@@ -141,9 +141,9 @@ static void full_frames_gather_only_while_more_follow(void **state)
         ends_open(ends, NO_TIMEOUT);
         ends_exchange(ends, 1);
         uint64_t before = link_of(end)->out.bytes_written;
-        for (unsigned i = 0; i < (ending == 0 ? 3 : 1); i++)
+        for (unsigned i = 0; i < (ending == 0 ? 7 : 1); i++)
             assert_int_equal(turn_with(end, GW_PAYLOAD_MAX, true), 0);
-        /* A fourth, none, a short one, a caller that may not come back, or sleep. */
+        /* An eighth, none, a short one, a caller that may not come back, or sleep. */
         const uint32_t bytes[] = {GW_PAYLOAD_MAX, 0, 5000, GW_PAYLOAD_MAX};
         if (ending < 4)
             turn_with(end, bytes[ending], ending != 3);
