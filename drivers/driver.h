@@ -25,7 +25,7 @@
 #include "proto/frame.h"
 
 enum {
-    GW_DRIVER_ABI = 4,       /* a module built for another value is refused */
+    GW_DRIVER_ABI = 5,       /* a module built for another value is refused */
     GW_COPY_MAX = 4096,      /* the longest payload that a driver copies */
     GW_BUFFER_HEADROOM = 64, /* bytes before gw_buffer.data that a driver may use */
     GW_PLACED_MAX = 1 << 20, /* the longest payload that goes to a target */
@@ -115,6 +115,11 @@ struct gw_host {
     /* NULL when memory has run out. */
     struct gw_buffer *(*take_buffer)(void *lane);
     void (*give_buffer)(void *lane, struct gw_buffer *buffer);
+    /*
+     * From poll, for a driver that assembles payloads: where that of the next frame belongs, or
+     * NULL. It may be written until the frame is delivered, without a hold, or the link is closed.
+     */
+    uint8_t *(*destination)(void *peer, const void *header, uint32_t bytes);
 };
 
 enum gw_log_level {

@@ -23,6 +23,12 @@ static void give(void *context, void *handle)
     link->queue->host->give_buffer(link->queue->lane, handle);
 }
 
+static uint8_t *destination(void *context, const uint8_t *header, uint32_t bytes)
+{
+    const struct gw_datagram_link *link = context;
+    return link->queue->host->destination(link->config.peer, header, bytes);
+}
+
 static bool deliver(void *context, const uint8_t *header, const uint8_t *payload, uint32_t bytes,
                     void *handle)
 {
@@ -37,7 +43,7 @@ static void returned(void *context, void *loan)
     link->queue->host->returned(link->config.peer, loan);
 }
 
-static const struct gw_dg_calls calls = {take, give, deliver, returned};
+static const struct gw_dg_calls calls = {take, give, destination, deliver, returned};
 
 bool gw_datagram_release(struct gw_link *link, uintptr_t hold)
 {

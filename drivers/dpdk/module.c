@@ -303,6 +303,7 @@ const struct gw_driver *gw_module_driver(void)
     static const struct gw_driver driver = {
         .abi = GW_DRIVER_ABI,
         .name = "dpdk",
+        .reads_any_memory = true,
         .send = gw_datagram_send,
         .flush = gw_datagram_flush,
         .poll = poll_queue,

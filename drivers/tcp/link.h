@@ -67,7 +67,8 @@ struct gw_tcp_outbox {
 struct gw_tcp_inbox {
     uint32_t frames;
     size_t used;
-    /* A long frame whose payload is being read into a buffer of the host's. */
+    /* A long frame whose payload is being read into its destination, or else into a buffer. */
+    uint8_t *payload;
     struct gw_buffer *buffer;
     struct gw_tcp_head head;
     size_t filled;

@@ -1,6 +1,7 @@
 /*
  * Short frames are read into a link's inbox, many at a time, and delivered from there. The payload
- * of a long one is read into a buffer that the engine may keep, along with the head of the next.
+ * of a long one is read to where the engine wants it, or into a buffer that the engine may keep,
+ * along with the head of the next.
  */
 #include <errno.h>
 #include <string.h>
@@ -13,14 +14,15 @@ enum {
     LOOKAHEAD_BYTES = 4 * sizeof(struct gw_tcp_head),
 };
 
-static void deliver_buffer(struct gw_tcp_link *link)
+static void deliver_long(struct gw_tcp_link *link)
 {
     const struct gw_tcp_queue *queue = link->queue;
     struct gw_tcp_inbox *in = &link->in;
-    struct gw_rx frame = {in->head.header, in->buffer->data, in->head.bytes, (uintptr_t)in->buffer};
-    if (!queue->host->deliver(link->config.peer, &frame))
+    struct gw_rx frame = {in->head.header, in->payload, in->head.bytes, (uintptr_t)in->buffer};
+    if (!queue->host->deliver(link->config.peer, &frame) && in->buffer)
         queue->host->give_buffer(queue->lane, in->buffer);
     in->buffer = NULL;
+    in->payload = NULL;
 }
 
 bool gw_tcp_release(struct gw_link *handle, uintptr_t hold)
@@ -30,13 +32,16 @@ bool gw_tcp_release(struct gw_link *handle, uintptr_t hold)
     return true;
 }
 
-static void start_buffer(struct gw_tcp_link *link, const uint8_t *payload, size_t arrived)
+static void start_long(struct gw_tcp_link *link, const uint8_t *payload, size_t arrived)
 {
     struct gw_tcp_inbox *in = &link->in;
-    in->buffer = link->queue->host->take_buffer(link->queue->lane);
+    const struct gw_host *host = link->queue->host;
+    in->payload = host->destination(link->config.peer, in->head.header, in->head.bytes);
+    if (!in->payload && (in->buffer = host->take_buffer(link->queue->lane)))
+        in->payload = in->buffer->data;
     in->filled = arrived;
-    if (in->buffer) {
-        memcpy(in->buffer->data, payload, arrived);
+    if (in->payload) {
+        memcpy(in->payload, payload, arrived);
         return;
     }
     struct gw_reason why;
@@ -71,7 +76,7 @@ static size_t take_frame(struct gw_tcp_link *link, const uint8_t *start, size_t 
         return 0;
     in->frames++;
     if (arrived < in->head.bytes) {
-        start_buffer(link, payload, arrived);
+        start_long(link, payload, arrived);
         return bytes;
     }
     link->queue->host->deliver(link->config.peer,
@@ -82,14 +87,14 @@ static size_t take_frame(struct gw_tcp_link *link, const uint8_t *start, size_t 
 static void take_bytes(struct gw_tcp_link *link, size_t bytes)
 {
     struct gw_tcp_inbox *in = &link->in;
-    if (in->buffer) {
+    if (in->payload) {
         size_t missing = in->head.bytes - in->filled;
         if (bytes < missing) {
             in->filled += bytes;
             return;
         }
         bytes -= missing;
-        deliver_buffer(link);
+        deliver_long(link);
     }
     in->used += bytes;
     size_t at = 0;
@@ -103,12 +108,12 @@ static void take_bytes(struct gw_tcp_link *link, size_t bytes)
 static ssize_t read_some(struct gw_tcp_link *link, size_t *room)
 {
     struct gw_tcp_inbox *in = &link->in;
-    if (!in->buffer) {
+    if (!in->payload) {
         bool after_full_frame = in->head.bytes == GW_PAYLOAD_MAX && in->used < sizeof in->head;
         *room = after_full_frame ? LOOKAHEAD_BYTES : sizeof in->bytes - in->used;
         return recv(link->fd, in->bytes + in->used, *room, 0);
     }
-    struct iovec parts[2] = {{in->buffer->data + in->filled, in->head.bytes - in->filled},
+    struct iovec parts[2] = {{in->payload + in->filled, in->head.bytes - in->filled},
                              {in->bytes, LOOKAHEAD_BYTES}};
     *room = parts[0].iov_len + parts[1].iov_len;
     return recvmsg(link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);

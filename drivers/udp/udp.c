@@ -385,6 +385,7 @@ static void device_close(struct gw_device *device)
 const struct gw_driver gw_udp_driver = {
     .abi = GW_DRIVER_ABI,
     .name = "udp",
+    .reads_any_memory = true,
     .send = gw_datagram_send,
     .flush = gw_datagram_flush,
     .poll = poll_queue,

@@ -31,6 +31,8 @@ struct gw_service {
     /* As gw_host.deliver. It may send, but not release. */
     bool (*deliver)(struct gw_peer *peer, const struct gw_header *header,
                     const struct gw_rx *frame);
+    /* As gw_host.destination. May be NULL. */
+    uint8_t *(*destination)(struct gw_peer *peer, const struct gw_header *header, uint32_t bytes);
     /* Do a bounded amount of work, and return whether there was any. */
     bool (*advance)(struct gw_lane *lane);
     /* Nothing more will come: release every hold. Called again once the link is closed. */

@@ -271,6 +271,19 @@ bool gw_peer_release(struct gw_peer *peer, uintptr_t hold)
 
 /* ---- What drivers call ---- */
 
+static const struct gw_service *service_for(const struct gw_lane *lane, unsigned kind)
+{
+    for (unsigned i = 0; i < GW_SERVICES; i++)
+        if (kind >= lane->services[i]->first_kind && kind <= lane->services[i]->last_kind)
+            return lane->services[i];
+    return NULL;
+}
+
+static bool is_heard(const struct gw_peer *peer)
+{
+    return !peer->broken && !peer->finish_received && peer->presence == GW_PRESENT;
+}
+
 static bool deliver(void *context, const struct gw_rx *frame)
 {
     struct gw_peer *peer = context;
@@ -293,7 +306,7 @@ static bool deliver(void *context, const struct gw_rx *frame)
         peer->finish_awaited = false;
         return false;
     }
-    if (peer->broken || peer->finish_received || peer->presence != GW_PRESENT)
+    if (!is_heard(peer))
         return false;
     if (header.kind == GW_FRAME_FINISH) {
         peer->finish_received = true;
@@ -307,12 +320,20 @@ static bool deliver(void *context, const struct gw_rx *frame)
             lane->services[i]->peer_left(peer, header.channel, header.sequence);
         return false;
     }
-    for (unsigned i = 0; i < GW_SERVICES; i++) {
-        const struct gw_service *service = lane->services[i];
-        if (header.kind >= service->first_kind && header.kind <= service->last_kind)
-            return service->deliver(peer, &header, frame);
-    }
-    return gw_peer_reject(peer, "a frame of an unknown kind");
+    const struct gw_service *service = service_for(lane, header.kind);
+    return service ? service->deliver(peer, &header, frame)
+                   : gw_peer_reject(peer, "a frame of an unknown kind");
+}
+
+static uint8_t *destination(void *context, const void *header_bytes, uint32_t bytes)
+{
+    struct gw_peer *peer = context;
+    struct gw_header header;
+    memcpy(&header, header_bytes, sizeof header);
+    const struct gw_service *service = service_for(peer->lane, header.kind);
+    if (!service || !service->destination || !is_heard(peer) || peer->lane->closing)
+        return NULL;
+    return service->destination(peer, &header, bytes);
 }
 
 static void returned(void *context, void *loan)
@@ -345,7 +366,9 @@ static void give_buffer(void *lane, struct gw_buffer *buffer)
     gw_slot_give(GW_CONTAINER(buffer, struct gw_slot, buffer));
 }
 
-const struct gw_host gw_peer_host = {deliver, returned, broken, tell, take_buffer, give_buffer};
+const struct gw_host gw_peer_host = {
+    deliver, returned, broken, tell, take_buffer, give_buffer, destination,
+};
 
 /* ---- Coming and going ---- */
 

@@ -196,6 +196,7 @@ const struct gw_service gw_message_service = {
     .last_kind = GW_FRAME_REFUND,
     .open = open_mailbox,
     .deliver = deliver,
+    .destination = gw_receive_destination,
     .advance = advance,
     .testify = gw_mailbox_testify,
     .peer_gone = peer_gone,

@@ -78,6 +78,7 @@ struct gw_request {
     uintptr_t hold;
     struct gw_letter *letter; /* of a borrowed receive */
     bool direct;              /* the payload goes straight to `target` */
+    bool filling;             /* the driver is assembling a frame in `data` */
     struct gw_target target;
 
     /* Shared by the lanes of a striped message. */
@@ -245,6 +246,8 @@ void gw_receive_start(struct gw_lane *lane, struct gw_task *task);
 void gw_receive_cancel(struct gw_request *request);
 bool gw_receive_deliver(struct gw_correspondent *from, const struct gw_header *header,
                         const struct gw_rx *frame);
+uint8_t *gw_receive_destination(struct gw_peer *peer, const struct gw_header *header,
+                                uint32_t bytes);
 bool gw_receive_advance(struct gw_mailbox *mailbox);
 /* Offer a borrowed message to receives again. */
 void gw_receive_put_back(struct gw_letter *letter);

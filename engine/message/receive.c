@@ -252,16 +252,41 @@ static bool on_stripe(struct gw_correspondent *from, uint32_t id)
     return false;
 }
 
+/* The receive that this data continues, if it was granted. */
+static struct gw_request *continued_by(struct gw_correspondent *from,
+                                       const struct gw_header *header, uint32_t payload_bytes)
+{
+    struct gw_request *request = gw_request_with_id(&from->granted, header->sequence);
+    uint64_t placed = header->credit;
+    if (!request || awaits_stripes(request) || header->offset != request->moved ||
+        placed + payload_bytes > request->extent - header->offset ||
+        (placed && (!request->direct || payload_bytes)))
+        return NULL;
+    return request;
+}
+
+uint8_t *gw_receive_destination(struct gw_peer *peer, const struct gw_header *header,
+                                uint32_t bytes)
+{
+    struct gw_correspondent *from = peer->service_state[GW_SERVICE_MESSAGES];
+    struct gw_request *request =
+        from && header->kind == GW_FRAME_DATA ? continued_by(from, header, bytes) : NULL;
+    if (!request)
+        return NULL;
+    request->filling = true;
+    return request->data + header->offset;
+}
+
 static bool on_data(struct gw_correspondent *from, const struct gw_header *header,
                     const struct gw_rx *frame)
 {
-    struct gw_request *request = gw_request_with_id(&from->granted, header->sequence);
-    uint64_t placed = header->credit, bytes = placed + frame->bytes;
-    if (!request || awaits_stripes(request) || header->offset != request->moved ||
-        bytes > request->extent - header->offset || (placed && (!request->direct || frame->bytes)))
+    struct gw_request *request = continued_by(from, header, frame->bytes);
+    if (!request)
         return gw_peer_reject(from->peer, "data that was not granted");
-    copy_in(request, header->offset, frame->payload, frame->bytes);
-    gw_request_moved(request, bytes);
+    if (!request->filling)
+        copy_in(request, header->offset, frame->payload, frame->bytes);
+    request->filling = false;
+    gw_request_moved(request, (uint64_t)header->credit + frame->bytes);
     if (request->moved < request->extent)
         return false;
     if (!frame->hold || frame->bytes == 0) {
@@ -399,10 +424,12 @@ void gw_receive_peer_gone(struct gw_correspondent *from)
 {
     struct gw_mailbox *mailbox = gw_mailbox_of(from->peer->lane);
     gw_receive_verify(mailbox);
-    /* Until the link is closed, the peer's NIC can still write what was exposed. */
-    GW_LIST_EACH (at, &from->granted)
-        if (!gw_request_at(at)->direct || !from->peer->link)
-            lose(gw_request_at(at), from->peer);
+    /* Until the link is closed, the peer's NIC or our driver can still write the buffer. */
+    GW_LIST_EACH (at, &from->granted) {
+        struct gw_request *request = gw_request_at(at);
+        if (!(request->direct || request->filling) || !from->peer->link)
+            lose(request, from->peer);
+    }
     GW_LIST_EACH (at, &from->announced_letters)
         gw_letter_free(GW_CONTAINER(at, struct gw_letter, in_announced));
     if (!gw_list_empty(&from->granted))

@@ -100,6 +100,7 @@ void gw_request_prepare(struct gw_request *request, gw_comm *comm, const struct 
     request->data = (uint8_t *)order->data;
     request->bytes = order->bytes;
     request->look_only = request->cancelled = request->direct = request->striped = false;
+    request->filling = false;
     request->stage = GW_QUEUED;
     request->with = NULL;
     request->id = 0;

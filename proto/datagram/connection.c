@@ -1,7 +1,5 @@
 #include "proto/datagram/connection.h"
 
-#include <string.h>
-
 void gw_dg_open(struct gw_dg_connection *connection, const struct gw_dg_config *config)
 {
     uint32_t segment_bytes = config->packet_bytes - GW_DG_HEADER_BYTES;
@@ -75,10 +73,8 @@ size_t gw_dg_write(struct gw_dg_connection *connection, uint8_t *packet, uint64_
     }
     const struct gw_dg_segment *segment = gw_dg_sender_segment(sender, &header, now);
     gw_dg_receiver_report(receiver, &header, NULL, now);
-    uint32_t crc = gw_dg_outbox_read(&sender->outbox, segment->start, body, segment->bytes,
-                                     gw_dg_header_crc(&header));
-    memcpy(packet, &header, sizeof header);
-    memcpy(packet, &crc, sizeof crc);
+    gw_dg_put_header(packet, &header,
+                     gw_dg_outbox_read(&sender->outbox, segment->start, body, segment->bytes));
     return GW_DG_HEADER_BYTES + segment->bytes;
 }
 

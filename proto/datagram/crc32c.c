@@ -13,7 +13,7 @@
 #define POLYNOMIAL 0x82f63b78U
 
 enum {
-    STRAND = 160, /* three times three strands fill an Ethernet packet */
+    STRAND = 160,          /* three times three strands fill an Ethernet packet */
     PREFETCH_BYTES = 2048, /* the CPU's own prefetcher stops at the end of each page */
 };
 
@@ -82,7 +82,8 @@ WITH_CRC static inline uint32_t finish(uint32_t crc, const uint8_t *data, size_t
 }
 
 /* The instruction takes three cycles and can start every cycle, so three strands run at once. */
-WITH_CRC static uint32_t crc_instruction(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
+WITH_CRC __attribute__((noinline)) static uint32_t
+crc_instruction(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
 {
     const size_t strand = STRAND;
     if (copy)
@@ -121,6 +122,11 @@ WITH_BOTH static inline __m256i load256(const uint8_t *data)
     return _mm256_loadu_si256((const void *)data);
 }
 
+WITH_BOTH static inline void copy256(uint8_t *to, const uint8_t *from)
+{
+    _mm256_storeu_si256((void *)to, load256(from));
+}
+
 WITH_BOTH static inline __m256i fold256(__m256i earlier, __m256i multipliers, __m256i later)
 {
     return _mm256_clmulepi64_epi128(earlier, multipliers, 0x00) ^ later ^
@@ -132,31 +138,43 @@ WITH_BOTH static inline __m256i fold256(__m256i earlier, __m256i multipliers, __
  * instruction takes the first half of each 128 bytes, and its result is added to the second half,
  * which is folded.
  */
+WITH_BOTH static inline __attribute__((always_inline)) uint32_t
+run_both(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
+{
+    __m256i ahead = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)ahead_128));
+    __m256i sums[2] = {0};
+    uint64_t half = ~crc;
+    size_t at = 0, copied = 0;
+    for (; at + 128 <= bytes; at += 128, half = 0) {
+        __builtin_prefetch(data + at + PREFETCH_BYTES);
+        __builtin_prefetch(data + at + PREFETCH_BYTES + 64);
+        for (size_t i = 0; i < 64; i += 8)
+            half = _mm_crc32_u64(half, load64(data + at + i));
+        __m256i carry = _mm256_zextsi128_si256(_mm_cvtsi64_si128((int64_t)half));
+        sums[0] = fold256(sums[0], ahead, load256(data + at + 64) ^ carry);
+        sums[1] = fold256(sums[1], ahead, load256(data + at + 96));
+        if (!copy)
+            continue;
+        __builtin_prefetch(copy + at + PREFETCH_BYTES);
+        __builtin_prefetch(copy + at + PREFETCH_BYTES + 64);
+        for (size_t i = 0; i < 128; i += 32)
+            copy256(copy + copied + i, data + copied + i);
+        /* Lagging by a few bytes aligns all later stores. */
+        copied = at + 128 - (uintptr_t)copy % 32;
+    }
+    for (; copy && copied < bytes; copied += 32) {
+        size_t from = copied + 32 <= bytes ? copied : bytes - 32;
+        copy256(copy + from, data + from);
+    }
+    return finish(~finish(0, (const uint8_t *)sums, sizeof sums), data + at, bytes - at);
+}
+
 WITH_BOTH static uint32_t crc_both(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
 {
-    uint64_t half = ~crc;
-    if (bytes >= 128) {
-        __m256i ahead = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)ahead_128));
-        __m256i sums[2] = {0};
-        for (; bytes >= 128; data += 128, bytes -= 128, half = 0) {
-            __builtin_prefetch(data + PREFETCH_BYTES);
-            __builtin_prefetch(data + PREFETCH_BYTES + 64);
-            for (size_t i = 0; i < 64; i += 8)
-                half = _mm_crc32_u64(half, load64(data + i));
-            __m256i carry = _mm256_zextsi128_si256(_mm_cvtsi64_si128((int64_t)half));
-            sums[0] = fold256(sums[0], ahead, load256(data + 64) ^ carry);
-            sums[1] = fold256(sums[1], ahead, load256(data + 96));
-            if (!copy)
-                continue;
-            for (size_t i = 0; i < 128; i += 32)
-                _mm256_storeu_si256((void *)(copy + i), load256(data + i));
-            copy += 128;
-        }
-        half = ~finish(0, (const uint8_t *)sums, sizeof sums);
-    }
-    if (copy)
-        memcpy(copy, data, bytes);
-    return finish((uint32_t)half, data, bytes);
+    /* Inlined, its memcpy would become a string instruction, which is slow to start. */
+    if (bytes < 128)
+        return crc_instruction(crc, data, bytes, copy);
+    return copy ? run_both(crc, data, bytes, copy) : run_both(crc, data, bytes, NULL);
 }
 
 WITH_FOLDING static inline __m512i fold(__m512i earlier, __m512i multipliers, __m512i later)
@@ -170,7 +188,8 @@ WITH_FOLDING static inline __m512i fold(__m512i earlier, __m512i multipliers, __
 }
 
 /* Folds the data down to 64 bytes that have the same CRC. */
-WITH_FOLDING static uint32_t crc_folding(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
+WITH_FOLDING static uint32_t crc_folding(uint32_t crc, const uint8_t *data, size_t bytes,
+                                         uint8_t *copy)
 {
     if (copy)
         memcpy(copy, data, bytes);

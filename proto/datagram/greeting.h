@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define GW_DG_MAGIC 0x31445747U /* "GWD1" */
+#define GW_DG_MAGIC 0x32445747U /* "GWD2" */
 
 /* Each end tells them in this order, the later ones on hearing the one before. */
 enum gw_dg_step {

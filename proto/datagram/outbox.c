@@ -63,8 +63,9 @@ uint32_t gw_dg_outbox_skip(const struct gw_dg_outbox *outbox, struct gw_dg_curso
 }
 
 uint32_t gw_dg_outbox_read(const struct gw_dg_outbox *outbox, struct gw_dg_cursor cursor,
-                           uint8_t *out, uint32_t bytes, uint32_t crc)
+                           uint8_t *out, uint32_t bytes)
 {
+    uint32_t crc = 0;
     while (bytes > 0) {
         const struct gw_dg_frame *frame = &outbox->frames[cursor.frame % GW_DG_OUTBOX_FRAMES];
         bool in_prefix = cursor.offset < GW_DG_PREFIX_BYTES;

@@ -40,9 +40,9 @@ bool gw_dg_outbox_add(struct gw_dg_outbox *outbox, const void *header, const voi
 uint32_t gw_dg_outbox_skip(const struct gw_dg_outbox *outbox, struct gw_dg_cursor *cursor,
                            uint32_t limit);
 
-/* Copy bytes that the stream has, and return `crc` extended by them. */
+/* Copy bytes that the stream has, and return their CRC. */
 uint32_t gw_dg_outbox_read(const struct gw_dg_outbox *outbox, struct gw_dg_cursor cursor,
-                           uint8_t *out, uint32_t bytes, uint32_t crc);
+                           uint8_t *out, uint32_t bytes);
 
 /* Forget the frames before `frame` and return their loans. */
 void gw_dg_outbox_retire(struct gw_dg_outbox *outbox, uint32_t frame,

@@ -18,26 +18,33 @@ bool gw_dg_parse(const uint8_t *data, size_t bytes, struct gw_dg_packet *packet)
     return flags & GW_DG_DATA ? packet->body_bytes > 0 : packet->body_bytes <= GW_DG_SPAN_MAX / 8;
 }
 
-uint32_t gw_dg_header_crc(const void *header)
+/* The header comes last, so that the stores of its fields are done by the time it is read. */
+static uint32_t add_header(uint32_t body_crc, const void *header)
 {
-    return gw_crc32c((const uint8_t *)header + sizeof(uint32_t), GW_DG_HEADER_BYTES - sizeof(uint32_t));
+    const size_t skipped = sizeof body_crc;
+    return gw_crc32c_extend(body_crc, (const uint8_t *)header + skipped,
+                            GW_DG_HEADER_BYTES - skipped, NULL);
 }
 
 bool gw_dg_verify(const struct gw_dg_packet *packet, uint8_t *copy, uint32_t copy_bytes)
 {
-    uint32_t crc = gw_dg_header_crc(packet->body - GW_DG_HEADER_BYTES);
-    if (copy_bytes > 0)
-        crc = gw_crc32c_extend(crc, packet->body, copy_bytes, copy);
+    uint32_t crc = copy_bytes > 0 ? gw_crc32c_extend(0, packet->body, copy_bytes, copy) : 0;
     if (copy_bytes < packet->body_bytes)
-        crc = gw_crc32c_extend(crc, packet->body + copy_bytes, packet->body_bytes - copy_bytes, NULL);
-    return crc == packet->header.crc;
+        crc =
+            gw_crc32c_extend(crc, packet->body + copy_bytes, packet->body_bytes - copy_bytes, NULL);
+    return add_header(crc, packet->body - GW_DG_HEADER_BYTES) == packet->header.crc;
+}
+
+void gw_dg_put_header(uint8_t *data, const struct gw_dg_header *header, uint32_t body_crc)
+{
+    uint32_t crc = add_header(body_crc, header);
+    memcpy(data, header, GW_DG_HEADER_BYTES);
+    memcpy(data, &crc, sizeof crc);
 }
 
 size_t gw_dg_seal(uint8_t *data, const struct gw_dg_header *header, size_t body_bytes)
 {
-    uint32_t crc = gw_crc32c_extend(gw_dg_header_crc(header), data + GW_DG_HEADER_BYTES, body_bytes, NULL);
-    memcpy(data, header, GW_DG_HEADER_BYTES);
-    memcpy(data, &crc, sizeof crc);
+    gw_dg_put_header(data, header, gw_crc32c(data + GW_DG_HEADER_BYTES, body_bytes));
     return GW_DG_HEADER_BYTES + body_bytes;
 }
 

@@ -32,7 +32,7 @@ enum gw_dg_flag {
 };
 
 struct gw_dg_header {
-    uint32_t crc; /* of the rest of the packet */
+    uint32_t crc; /* of the body, followed by the rest of the header */
     uint8_t flags;
     uint8_t credit; /* in GW_DG_CREDIT_UNIT */
     uint16_t delay; /* microseconds since `echo` arrived; UINT16_MAX if more */
@@ -57,7 +57,10 @@ struct gw_dg_calls {
     /* GW_PAYLOAD_MAX bytes, known by `*handle` from then on; NULL when memory has run out. */
     uint8_t *(*take)(void *context, void **handle);
     void (*give)(void *context, void *handle);
-    /* Returning true keeps the buffer that the payload starts. An empty payload has none. */
+    /* Where to assemble the next frame's payload, which is not empty; NULL for in a buffer. */
+    uint8_t *(*destination)(void *context, const uint8_t *header, uint32_t bytes);
+    /* Returning true keeps the buffer that the payload starts, if it is in one and so has a handle.
+     */
     bool (*deliver)(void *context, const uint8_t *header, const uint8_t *payload, uint32_t bytes,
                     void *handle);
     void (*returned)(void *context, void *loan);
@@ -74,10 +77,10 @@ bool gw_dg_parse(const uint8_t *data, size_t bytes, struct gw_dg_packet *packet)
 /* Whether the CRC is right. Either way, so many bytes of the body are copied in the same pass. */
 bool gw_dg_verify(const struct gw_dg_packet *packet, uint8_t *copy, uint32_t copy_bytes);
 
-/* The CRC of a packet up to its body. */
-uint32_t gw_dg_header_crc(const void *header);
+/* Put the header and the packet's CRC before a body that is in place. */
+void gw_dg_put_header(uint8_t *data, const struct gw_dg_header *header, uint32_t body_crc);
 
-/* Put the header and its CRC before a body that is in place. Returns the packet's length. */
+/* The same for a body whose CRC is not known. Returns the packet's length. */
 size_t gw_dg_seal(uint8_t *data, const struct gw_dg_header *header, size_t body_bytes);
 
 /* How many segments of that size may be outstanding: a power of two. */

@@ -32,26 +32,35 @@ static void drop_buffer(struct gw_dg_buffer *buffer, const struct gw_dg_owner *o
 
 /* ---- Frames ---- */
 
+static const uint8_t *frame_header(const struct gw_dg_receiver *receiver)
+{
+    return receiver->prefix + sizeof receiver->payload_bytes;
+}
+
 static enum gw_dg_failure begin_payload(struct gw_dg_receiver *receiver,
                                         const struct gw_dg_owner *owner)
 {
     memcpy(&receiver->payload_bytes, receiver->prefix, sizeof receiver->payload_bytes);
     if (receiver->payload_bytes > GW_PAYLOAD_MAX)
         return GW_DG_BAD_FRAME;
-    if (receiver->payload_bytes > 0 && !fill_buffer(&receiver->payload, owner))
-        return GW_DG_NO_MEMORY;
-    return GW_DG_HEALTHY;
+    if (receiver->payload_bytes == 0)
+        return GW_DG_HEALTHY;
+    receiver->payload =
+        owner->calls->destination(owner->context, frame_header(receiver), receiver->payload_bytes);
+    if (!receiver->payload && fill_buffer(&receiver->buffer, owner))
+        receiver->payload = receiver->buffer.data;
+    return receiver->payload ? GW_DG_HEALTHY : GW_DG_NO_MEMORY;
 }
 
 static void deliver(struct gw_dg_receiver *receiver, const struct gw_dg_owner *owner)
 {
     static _Alignas(64) const uint8_t nothing[1];
-    const uint8_t *header = receiver->prefix + sizeof receiver->payload_bytes;
-    if (receiver->payload_bytes == 0)
-        owner->calls->deliver(owner->context, header, nothing, 0, NULL);
-    else if (owner->calls->deliver(owner->context, header, receiver->payload.data,
-                                   receiver->payload_bytes, receiver->payload.handle))
-        receiver->payload.data = NULL;
+    const uint8_t *payload = receiver->payload_bytes > 0 ? receiver->payload : nothing;
+    void *handle = payload == receiver->buffer.data ? receiver->buffer.handle : NULL;
+    if (owner->calls->deliver(owner->context, frame_header(receiver), payload,
+                              receiver->payload_bytes, handle) &&
+        handle)
+        receiver->buffer.data = NULL;
     receiver->filled = 0;
     receiver->payload_bytes = 0;
 }
@@ -63,7 +72,7 @@ static uint32_t missing_bytes(const struct gw_dg_receiver *receiver)
 
 static uint8_t *payload_end(const struct gw_dg_receiver *receiver)
 {
-    return receiver->payload.data + (receiver->filled - GW_DG_PREFIX_BYTES);
+    return receiver->payload + (receiver->filled - GW_DG_PREFIX_BYTES);
 }
 
 /* The first `placed` bytes of the segment are at the end of the payload already. */
@@ -75,7 +84,8 @@ static enum gw_dg_failure consume(struct gw_dg_receiver *receiver, const uint8_t
         bool in_prefix = receiver->filled < GW_DG_PREFIX_BYTES;
         uint32_t part = gw_dg_min(bytes, missing_bytes(receiver));
         if (!placed)
-            memcpy(in_prefix ? receiver->prefix + receiver->filled : payload_end(receiver), data, part);
+            memcpy(in_prefix ? receiver->prefix + receiver->filled : payload_end(receiver), data,
+                   part);
         data += part;
         bytes -= part;
         receiver->filled += part;
@@ -194,7 +204,8 @@ enum gw_dg_failure gw_dg_receiver_hear(struct gw_dg_receiver *receiver,
         stash(receiver, packet, owner);
         return GW_DG_HEALTHY;
     }
-    enum gw_dg_failure failure = consume(receiver, packet->body, packet->body_bytes, continuing_bytes(receiver, packet), owner);
+    enum gw_dg_failure failure = consume(receiver, packet->body, packet->body_bytes,
+                                         continuing_bytes(receiver, packet), owner);
     return failure ? failure : drain_stash(receiver, owner);
 }
 
@@ -230,7 +241,7 @@ uint32_t gw_dg_receiver_report(struct gw_dg_receiver *receiver, struct gw_dg_hea
 
 void gw_dg_receiver_close(struct gw_dg_receiver *receiver, const struct gw_dg_owner *owner)
 {
-    drop_buffer(&receiver->payload, owner);
+    drop_buffer(&receiver->buffer, owner);
     for (size_t i = 0; i < GW_DG_STASH_BUFFERS; i++)
         drop_buffer(&receiver->stash[i], owner);
 }

@@ -32,7 +32,8 @@ struct gw_dg_receiver {
     uint32_t filled; /* bytes of prefix and payload */
     uint32_t payload_bytes;
     uint8_t prefix[GW_DG_PREFIX_BYTES];
-    struct gw_dg_buffer payload;
+    uint8_t *payload;           /* in `buffer`, or where the owner wants it */
+    struct gw_dg_buffer buffer; /* stays for the next frame unless the owner keeps it */
 
     uint16_t stashed_bytes[GW_DG_SPAN_MAX]; /* by sequence number modulo span; 0 for none */
     struct gw_dg_buffer stash[GW_DG_STASH_BUFFERS];

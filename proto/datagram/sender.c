@@ -280,7 +280,8 @@ static uint32_t cut_new(struct gw_dg_sender *sender, uint64_t now)
     return sender->next++;
 }
 
-const struct gw_dg_segment *gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *header, uint64_t now)
+const struct gw_dg_segment *gw_dg_sender_segment(struct gw_dg_sender *sender,
+                                                 struct gw_dg_header *header, uint64_t now)
 {
     bool repeat = sender->lost > 0;
     header->sequence = repeat ? choose_lost(sender) : cut_new(sender, now);

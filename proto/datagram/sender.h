@@ -69,7 +69,8 @@ void gw_dg_sender_tick(struct gw_dg_sender *sender, uint64_t now);
 uint64_t gw_dg_sender_departure(const struct gw_dg_sender *sender);
 
 /* Count the segment that may leave as sent, and fill in its part of the header. */
-const struct gw_dg_segment *gw_dg_sender_segment(struct gw_dg_sender *sender, struct gw_dg_header *header, uint64_t now);
+const struct gw_dg_segment *gw_dg_sender_segment(struct gw_dg_sender *sender,
+                                                 struct gw_dg_header *header, uint64_t now);
 
 /* Make the packet a probe, as probe_due asks. */
 void gw_dg_sender_probe(struct gw_dg_sender *sender, struct gw_dg_header *header, uint64_t now);

@@ -212,7 +212,7 @@ static void traffic_is_counted_on_the_named_driver(struct rank *r)
     CHECK(device && *device && (strcmp(device, "memory") == 0) == (strcmp(driver, "shm") == 0));
     CHECK(!gw_peer_device(r->comm, r->next, -1) && !gw_peer_device(r->comm, r->next, 64));
     EQUAL(staged[POOL], 0);
-    if (r->id == 1 || strcmp(driver, "tcp") == 0)
+    if (r->id == 1 || (strcmp(driver, "shm") != 0 && strcmp(driver, "verbs") != 0))
         EQUAL(staged[HEAP], 0);
     else
         CHECK(staged[HEAP] > 0 && staged[HEAP] <= MIB);

@@ -13,11 +13,6 @@ static uint64_t counter(struct rank *r, const char *name)
     return value;
 }
 
-static bool writes_in_place(const struct rank *r, int peer)
-{
-    return strcmp(gw_peer_driver(r->comm, peer), "verbs") == 0;
-}
-
 static void large_message_copies(struct rank *r)
 {
     bool registered = r->variant;
@@ -35,10 +30,14 @@ static void large_message_copies(struct rank *r)
             OK(gw_recv(r->comm, 0, 1, data.data, bytes, NULL));
             HOLDS(data.data, bytes, seed);
         }
-        bool in_place = writes_in_place(r, r->next);
-        bool lent = !registered || in_place || strcmp(gw_peer_driver(r->comm, r->next), "tcp") == 0;
-        EQUAL(counter(r, "staged_bytes") - staged, r->id == 0 && !lent ? bytes : 0);
-        EQUAL(counter(r, "copied_bytes") - copied, r->id == 1 && !in_place ? bytes : 0);
+        bool shared = strcmp(gw_peer_driver(r->comm, r->next), "shm") == 0;
+        EQUAL(counter(r, "staged_bytes") - staged, r->id == 0 && shared && registered ? bytes : 0);
+        copied = counter(r, "copied_bytes") - copied;
+        /* A short frame may come whole in one read. */
+        if (r->id == 1 && strcmp(gw_peer_driver(r->comm, r->next), "tcp") == 0)
+            CHECK(copied == 0 || copied == bytes % SLOT_BYTES);
+        else
+            EQUAL(copied, r->id == 1 && shared ? bytes : 0);
         if (registered)
             OK(gw_deregister(r->comm, data.data));
         buffer_free(&data);

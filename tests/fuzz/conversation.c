@@ -40,6 +40,7 @@ struct end {
     size_t travelling;
     uint32_t sent, delivered;
     unsigned loans, buffers, refusals;
+    uint8_t *destination; /* of the frame that is arriving, if it has one */
 };
 
 /* A frame's header, by which its payload is known. */
@@ -73,6 +74,14 @@ static void give(void *context, void *handle)
     free(handle);
 }
 
+static uint8_t *destination(void *context, const uint8_t *header, uint32_t bytes)
+{
+    (void)header;
+    struct end *end = context;
+    FUZZ_CHECK(!end->destination && bytes > 0 && bytes <= GW_PAYLOAD_MAX);
+    return end->destination = end->delivered % 3 == 2 ? malloc(bytes) : NULL;
+}
+
 static bool deliver(void *context, const uint8_t *header, const uint8_t *payload, uint32_t bytes,
                     void *handle)
 {
@@ -82,7 +91,10 @@ static bool deliver(void *context, const uint8_t *header, const uint8_t *payload
     FUZZ_CHECK(bytes <= GW_PAYLOAD_MAX);
     bool intact = memcmp(payload, pattern + label.number % 256, bytes) == 0;
     FUZZ_CHECK(deceived || (intact && label.number == end->delivered && label.bytes == bytes));
-    bool kept = end->delivered++ % 2 && bytes > 0;
+    FUZZ_CHECK(end->destination ? payload == end->destination && !handle : !handle == !bytes);
+    free(end->destination);
+    end->destination = NULL;
+    bool kept = end->delivered++ % 2 && handle;
     if (kept)
         give(end, handle);
     return kept;
@@ -220,7 +232,7 @@ static void settle(void)
 
 static void open_ends(struct fuzz_input *input)
 {
-    static const struct gw_dg_calls calls = {take, give, deliver, returned};
+    static const struct gw_dg_calls calls = {take, give, destination, deliver, returned};
     for (size_t i = pattern[1] ? sizeof pattern : 0; i < sizeof pattern; i++)
         pattern[i] = (uint8_t)(i * 7 + i / 251);
     memset(ends, 0, sizeof ends);
@@ -258,6 +270,7 @@ bool conversation_run(struct fuzz_input *input)
         FUZZ_CHECK(starved || failure != GW_DG_NO_MEMORY);
         while (end->travelling > 0)
             forget(end, 0);
+        free(end->destination);
         gw_dg_close(&end->connection);
         FUZZ_CHECK(end->loans == 0 && end->buffers == 0);
     }

@@ -70,6 +70,10 @@ void stage_deliver(const struct stage_frame *frame)
     uint8_t *payload = copy_of(frame->payload, frame->bytes);
     uintptr_t hold = stage_habits & HABIT_COPIES ? 0 : (uintptr_t)payload;
     const void *place = payload ? (const void *)payload : &frame->header + 1;
+    uint8_t *destination =
+        payload && !hold ? host->destination(link->peer, &frame->header, frame->bytes) : NULL;
+    if (destination)
+        place = memcpy(destination, payload, frame->bytes);
     bool kept =
         host->deliver(link->peer, &(struct gw_rx){&frame->header, place, frame->bytes, hold});
     FUZZ_CHECK(hold || !kept);

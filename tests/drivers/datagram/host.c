@@ -60,7 +60,15 @@ static void give_buffer(void *lane, struct gw_buffer *buffer)
     free(buffer);
 }
 
-static const struct gw_host calls = {deliver, returned, broken, tell, take_buffer, give_buffer};
+static uint8_t *no_destination(void *peer, const void *header, uint32_t bytes)
+{
+    (void)peer, (void)header, (void)bytes;
+    return NULL;
+}
+
+static const struct gw_host calls = {
+    deliver, returned, broken, tell, take_buffer, give_buffer, no_destination,
+};
 
 static const char *setting(const void *settings, const char *name)
 {

@@ -68,7 +68,8 @@ static void tell(void *peer, const struct gw_note *note)
         end->fds[end->fd_count] = dup(note->fds[end->fd_count]);
 }
 
-static const struct gw_host host = {deliver, returned, broken, tell, NULL, NULL};
+static const struct gw_host host = {
+    .deliver = deliver, .returned = returned, .broken = broken, .tell = tell};
 
 static int relay(struct end *from, struct end *to)
 {

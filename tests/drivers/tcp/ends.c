@@ -16,11 +16,27 @@
 
 static const struct gw_driver *const tcp = &gw_tcp_driver;
 
+static uint8_t *destination(void *peer, const void *header, uint32_t bytes)
+{
+    struct end *end = peer;
+    assert_null(end->destination);
+    assert_memory_equal(header, traffic_frame(&end->expects, end->received).header,
+                        GW_HEADER_BYTES);
+    return end->destination = end->received % 3 == 2 ? malloc(bytes) : NULL;
+}
+
 static bool deliver(void *peer, const struct gw_rx *frame)
 {
     struct end *end = peer;
     uint32_t index = end->received++;
     assert_true(traffic_matches(&end->expects, index, frame->header, frame->payload, frame->bytes));
+    if (end->destination) {
+        assert_true(frame->payload == end->destination && !frame->hold);
+        free(end->destination);
+        end->destination = NULL;
+        end->placed++;
+        return false;
+    }
     assert_true(frame->hold || frame->bytes < GW_TCP_INBOX_BYTES);
     if (!frame->hold || end->kept.frame.hold)
         return false;
@@ -82,7 +98,8 @@ static const struct gw_host host = {.deliver = deliver,
                                     .broken = broken,
                                     .tell = tell,
                                     .take_buffer = take_buffer,
-                                    .give_buffer = give_buffer};
+                                    .give_buffer = give_buffer,
+                                    .destination = destination};
 
 static const char *setting(const void *settings, const char *name)
 {
@@ -130,6 +147,7 @@ void end_close(struct end *end)
         tcp->link_close(end->link);
     if (end->queue)
         tcp->queue_close(end->queue);
+    free(end->destination);
     assert_int_equal(end->buffers, 0);
     assert_int_equal(end->loans, 0);
 }

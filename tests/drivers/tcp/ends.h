@@ -16,7 +16,8 @@ struct end {
     struct gw_tcp_invitation told;
     struct gw_reason reason; /* of the last failure, or of the link's breaking */
     bool broken;
-    uint32_t sent, received, loans, held;
+    uint32_t sent, received, loans, held, placed;
+    uint8_t *destination; /* of the frame that is arriving, if it has one */
     int buffers;
     struct {
         struct gw_rx frame;

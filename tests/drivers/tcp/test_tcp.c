@@ -69,6 +69,7 @@ static void frames_of_all_lengths_arrive(void **state)
     ends_open(ends, NO_TIMEOUT);
     ends_exchange(ends, 3000);
     assert_true(ends[0].held > 0 && ends[1].held > 0);
+    assert_true(ends[0].placed > 0 && ends[1].placed > 0);
     assert_string_equal(gw_tcp_driver.describe(ends[0].link).text, "lo");
     ends_close(ends);
 }

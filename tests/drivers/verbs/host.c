@@ -191,7 +191,8 @@ static void make_pool(struct side *side, uint32_t seed)
 
 void host_open_sides(void)
 {
-    static const struct gw_host host = {deliver, returned, broken, tell, take_buffer, give_buffer};
+    static const struct gw_host host = {deliver,     returned,    broken, tell,
+                                        take_buffer, give_buffer, NULL};
     driver = gw_module_driver();
     host_warnings = 0;
     for (int rank = 0; rank < 2; rank++) {

@@ -27,6 +27,16 @@ static void give(void *context, void *handle)
     free(handle);
 }
 
+/* Of exactly the payload's length, for the sanitizer. */
+static uint8_t *destination(void *context, const uint8_t *header, uint32_t bytes)
+{
+    (void)header;
+    struct endpoint *end = context;
+    assert_null(end->destination);
+    assert_in_range(bytes, 1, GW_PAYLOAD_MAX);
+    return end->destination = end->received % 4 == 3 ? malloc(bytes) : NULL;
+}
+
 static bool deliver(void *context, const uint8_t *header, const uint8_t *payload, uint32_t bytes,
                     void *handle)
 {
@@ -34,6 +44,10 @@ static bool deliver(void *context, const uint8_t *header, const uint8_t *payload
     assert_in_range(bytes, 0, GW_PAYLOAD_MAX);
     if (end->trusts_peer)
         assert_true(traffic_matches(&end->peer->traffic, end->received, header, payload, bytes));
+    if (end->destination)
+        assert_true(payload == end->destination && !handle);
+    free(end->destination);
+    end->destination = NULL;
     end->received_bytes += bytes;
     bool keep = ++end->received % 3 == 0 && handle;
     if (keep)
@@ -50,7 +64,7 @@ static void returned(void *context, void *loan)
     free(loan);
 }
 
-static const struct gw_dg_calls calls = {take, give, deliver, returned};
+static const struct gw_dg_calls calls = {take, give, destination, deliver, returned};
 
 static void offer_frames(struct endpoint *end)
 {
@@ -263,6 +277,7 @@ void simulation_free(struct simulation *simulation)
         gw_dg_close(&end->connection);
         assert_int_equal(end->buffers, 0);
         assert_int_equal(end->loans, 0);
+        free(end->destination);
         free(end);
     }
     for (size_t i = 0; i < simulation->heap_count; i++)

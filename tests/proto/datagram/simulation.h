@@ -43,6 +43,7 @@ struct endpoint {
     uint32_t most_flight;
     int buffers;
     uint32_t loans;
+    uint8_t *destination; /* of the frame that is arriving, if it has one */
 };
 
 struct flying_packet {

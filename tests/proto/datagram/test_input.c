@@ -69,7 +69,9 @@ static void the_header_is_as_documented(void **state)
                         "\x05\x02\x04\x03\x18\x17\x16\x15\x14\x13\x12\x11"
                         "\x21\0\0\0\x31\0\0\0\x41\0\0\0\x51\0\0\0x",
                         sizeof packet - 4);
-    uint32_t crc = crc_bit_by_bit(packet + 4, sizeof packet - 4);
+    uint8_t covered[sizeof packet - 4] = {'x'};
+    memcpy(covered + 1, packet + 4, sizeof covered - 1);
+    uint32_t crc = crc_bit_by_bit(covered, sizeof covered);
     assert_memory_equal(packet, &crc, sizeof crc);
 }
 
