@@ -100,7 +100,8 @@ static void choose_what_to_send(gw_gossip *gossip, size_t index, uint64_t round)
 
 int gw_gossip_run_job(gw_gossip *gossip, uint64_t round, struct gw_job *job)
 {
-    job->header = (struct gw_header){.operation = GW_OPERATION_AVERAGE,
+    uint8_t operation = job->header.operation ? job->header.operation : GW_OPERATION_AVERAGE;
+    job->header = (struct gw_header){.operation = operation,
                                      .type = (uint8_t)gossip->layers[0].type,
                                      .codec = gossip->layers[0].codec.id,
                                      .total = gossip->count};

@@ -136,6 +136,7 @@ void gw_gossip_leave_round(gw_gossip *gossip);
 int gw_gossip_run(gw_gossip *gossip, uint64_t round, const struct gw_plan *plan,
                   void *const *tensors, struct gw_outcome *outcome);
 /* Fills in what all of the round's jobs share. */
+/* Errors call it gw_gossip_average, unless the job's header has another operation. */
 int gw_gossip_run_job(gw_gossip *gossip, uint64_t round, struct gw_job *job);
 /* End the handle with this thread's last error, and return that. */
 int gw_gossip_end(gw_gossip *gossip, int error);

@@ -12,6 +12,8 @@ static int run_errand(gw_gossip *gossip, int rank, enum gw_bond_word word, struc
     mender->bonds[rank].is_known |= word == GW_BOND_FETCH;
     pthread_mutex_unlock(&mender->lock);
     struct gw_job job = {.step = gw_talk_errand_step, .lanes = 1, .is_prelude = true};
+    if (word == GW_BOND_ENQUIRY)
+        job.header.operation = GW_OPERATION_AGREE;
     int error = gw_gossip_run_job(gossip, 0, &job);
     pthread_mutex_lock(&mender->lock);
     *reply = mender->errand;

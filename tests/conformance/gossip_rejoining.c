@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "tests/conformance/cases.h"
+#include "tests/support/alarm.h"
 #include "tests/support/consensus.h"
 #include "tests/support/membership.h"
 
@@ -161,6 +162,9 @@ static void heals_nothing_for_a_rank_that_rejoins_too_late(struct rank *r)
         post(r, OPENED_AGAIN);
         RETURNS(gw_gossip_average(gossip, &(float){0}), -ECONNRESET);
         ERROR_MENTIONS("checkpoint");
+        /* It ends the same wait as a timeout, but need not wait for silent ranks. */
+        INTERRUPTED(r, 0, gw_gossip_open(r->comm, "ring", "none", 1, GW_F32, &gossip));
+        ERROR_MENTIONS("gw_gossip_open");
         post(r, REFUSED);
         return;
     }
