@@ -52,6 +52,15 @@ void gw_group_free(gw_comm *comm)
     free(comm);
 }
 
+void gw_group_discard(gw_comm **group, bool tell)
+{
+    if (!*group)
+        return;
+    gw_group_leave(*group, tell);
+    gw_group_free(*group);
+    *group = NULL;
+}
+
 /* ---- Splitting ---- */
 
 struct ballot {
@@ -68,7 +77,7 @@ int gw_group_make(gw_comm *parent, uint32_t context, gw_comm **made)
     gw_group_init(group, world);
     group->context = group->lineage = context;
     group->peer_timeout = world->peer_timeout;
-    group->op_timeout = world->op_timeout;
+    group->op_timeout = parent->op_timeout;
     group->lane_count = world->lane_count;
     group->lanes = world->lanes;
     group->members = calloc((size_t)world->size, sizeof *group->members);
@@ -134,9 +143,7 @@ static int try_split(gw_comm *comm, struct ballot ours, struct ballot *all, gw_c
             gw_collectives_retract(comm, NULL, 0);
             desert(*group, comm, all, error);
         }
-        gw_group_leave(*group, others_may_have_it);
-        gw_group_free(*group);
-        *group = NULL;
+        gw_group_discard(group, others_may_have_it);
     }
     return error;
 }

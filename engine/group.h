@@ -1,4 +1,4 @@
-/* What every communicator has of its own, whether it came from gw_open or gw_split. */
+/* What every communicator has of its own, whether it is the job's or a group's. */
 #ifndef GW_ENGINE_GROUP_H
 #define GW_ENGINE_GROUP_H
 
@@ -15,5 +15,7 @@ void gw_group_seat(gw_comm *group, int rank, uint32_t incarnation);
 void gw_group_leave(gw_comm *comm, bool tell);
 /* After gw_group_leave, or after the lanes are closed. */
 void gw_group_free(gw_comm *comm);
+/* Both, for a group that no caller has got, or none. Sets *group to NULL. */
+void gw_group_discard(gw_comm **group, bool tell);
 
 #endif

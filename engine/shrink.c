@@ -25,18 +25,9 @@ static void revoke_collectives(const gw_comm *comm)
         gw_control_abort(comm, next, -ECONNRESET, text);
 }
 
-static void discard(gw_comm **group)
-{
-    if (!*group)
-        return;
-    gw_group_leave(*group, false);
-    gw_group_free(*group);
-    *group = NULL;
-}
-
 static int open_generation(gw_comm *comm, uint32_t generation, gw_comm **group)
 {
-    discard(group);
+    gw_group_discard(group, false);
     int error = gw_group_make(comm, gw_agreement_context(comm->lineage, generation), group);
     if (error)
         return error;
@@ -124,8 +115,8 @@ int gw_shrink(gw_comm *comm, gw_comm **survivors, uint64_t *completed)
     error = shrinking.lives ? agree(comm, &shrinking, &group)
                             : gw_fail_system(ENOMEM, "shrink a communicator");
     if (error)
-        discard(&group);
-    for (int rank = 0; group && rank < world->size; rank++)
+        gw_group_discard(&group, false);
+    for (int rank = 0; !error && group && rank < world->size; rank++)
         if (shrinking.lives[rank])
             gw_group_seat(group, rank, shrinking.lives[rank] - 1);
     free(shrinking.lives);

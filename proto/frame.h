@@ -28,6 +28,7 @@ enum gw_frame_kind {
     GW_FRAME_WITHDRAW,  /* the announced message was cancelled */
     GW_FRAME_WITHDRAWN, /* and no receive will see it any more */
     GW_FRAME_REFUND,    /* budget for unexpected messages is free again */
+    GW_FRAME_MUSTER,    /* about a group that is being made; the argument is a gw_muster_word */
 
     GW_FRAME_SHARD,  /* a range of a tensor, in a collective or a round */
     GW_FRAME_POISON, /* in place of a shard that a lossy codec could not encode */
@@ -56,6 +57,21 @@ enum gw_bond_word {
     GW_BOND_GRANTED,
     GW_BOND_CLOSED,      /* the sender has no such handle */
     GW_BOND_DESCRIPTION, /* its settings in words, ahead of the answer to an enquiry */
+};
+
+/* The leader asks the second and third, and members answer in kind. */
+enum gw_muster_word {
+    GW_MUSTER_APPLY,
+    GW_MUSTER_OPEN,
+    GW_MUSTER_CONFIRM,
+    GW_MUSTER_MADE,
+    GW_MUSTER_FAILED, /* from a member: it takes its application back */
+    GW_MUSTER_WORDS,
+};
+
+enum gw_muster_flow {
+    GW_MUSTER_TO_LEADER,
+    GW_MUSTER_FROM_LEADER,
 };
 
 /* The flow of a WITHDRAW. */

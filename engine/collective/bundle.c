@@ -80,7 +80,8 @@ static void time_out_on_lane(struct gw_lane *lane, void *argument)
     const struct lateness *lateness = argument;
     if (lateness->channel->part.job)
         gw_part_fail(lateness->channel, -ETIMEDOUT, "rank %d waited %g s for %s; %s",
-                     lane->comm->rank, gw_seconds(lane->comm->op_timeout), lateness->chain.text,
+                     lane->comm->rank, gw_seconds(lateness->channel->comm->op_timeout),
+                     lateness->chain.text,
                      lateness->chain.is_cycle
                          ? "make the same calls in the same order on every rank"
                          : "check that every rank makes this call, or raise GW_OP_TIMEOUT");
@@ -94,7 +95,7 @@ static void time_out(struct gw_channel *channel, struct lateness *lateness)
     if (!lateness->is_waiting)
         return;
     if (!lateness->is_traced)
-        gw_stuck_trace(channel->lane->comm, lateness->peer, channel->id, &lateness->chain);
+        gw_stuck_trace(channel->comm, lateness->peer, channel->id, &lateness->chain);
     lateness->is_traced = true;
     gw_progress_call(channel->lane, time_out_on_lane, lateness);
 }

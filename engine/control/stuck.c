@@ -46,6 +46,7 @@ struct walk {
     struct gw_survey survey;
     int *ranks;                   /* from the one that this rank waits for */
     const struct gw_line **waits; /* by rank */
+    uint64_t op_timeout;
     int length;
     bool is_cycle;
 };
@@ -61,8 +62,7 @@ static void follow(struct walk *walk, int rank, uint32_t channel)
         gw_survey_ask(survey, rank, 1, GW_WISH_ACCOUNT, deadline);
         const struct gw_account *account = survey->answers[rank].account;
         const struct gw_line *wait = walk->waits[rank] =
-            account ? gw_wait_of(account, &channel, survey->world->op_timeout + survey->patience)
-                    : NULL;
+            account ? gw_wait_of(account, &channel, walk->op_timeout + survey->patience) : NULL;
         walk->ranks[walk->length++] = rank;
         if (!wait)
             return;
@@ -144,14 +144,15 @@ static void log_unless_another_does(struct gw_survey *survey)
     gw_report_log(survey);
 }
 
-void gw_stuck_trace(gw_comm *comm, int peer, uint32_t channel, struct gw_chain *chain)
+void gw_stuck_trace(const gw_comm *comm, int peer, uint32_t channel, struct gw_chain *chain)
 {
     gw_comm *world = comm->world;
     char text[24];
     *chain = (struct gw_chain){0};
     append(chain, gw_peer_text(peer, text));
     struct walk walk = {.ranks = calloc((size_t)world->size, sizeof(int)),
-                        .waits = calloc((size_t)world->size, sizeof(void *))};
+                        .waits = calloc((size_t)world->size, sizeof(void *)),
+                        .op_timeout = comm->op_timeout};
     if (gw_survey_open(&walk.survey, world, GW_DEFAULT_TIMEOUT) == 0 && walk.ranks && walk.waits) {
         walk.survey.interruptible = true;
         follow(&walk, peer, channel);

@@ -21,7 +21,7 @@ struct gw_chain {
  * most twice a survey's patience if ranks are silent; an interrupt ends the asking. `peer` may be
  * GW_ANY_PEER or GW_NOBODY.
  */
-void gw_stuck_trace(gw_comm *comm, int peer, uint32_t channel, struct gw_chain *chain);
+void gw_stuck_trace(const gw_comm *comm, int peer, uint32_t channel, struct gw_chain *chain);
 /*
  * The same for a call that has waited `span`, if that is GW_OP_TIMEOUT, and returns whether it is.
  * Another timeout is often just a way to poll, so then the chain is only `peer`.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/message/message.h"
+#include "engine/message/muster.h"
 
 static struct gw_correspondent *correspondent_at(struct gw_list *known)
 {
@@ -18,9 +19,9 @@ static struct gw_correspondent *correspondent_with(struct gw_lane *lane, struct 
     if (with || !(with = calloc(1, sizeof *with)))
         return with;
     struct gw_list *lists[] = {
-        &with->in_busy,    &with->queued,  &with->announced, &with->moving,
-        &with->settling,   &with->letters, &with->granted,   &with->announced_letters,
-        &with->withdrawing};
+        &with->in_busy,     &with->queued,      &with->announced, &with->moving,
+        &with->settling,    &with->letters,     &with->granted,   &with->announced_letters,
+        &with->withdrawing, &with->applications};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
     gw_count_allocation(&lane->comm->allocations);
@@ -89,7 +90,8 @@ static int open_mailbox(struct gw_lane *lane)
     if (!mailbox)
         return -ENOMEM;
     struct gw_list *lists[] = {&mailbox->circles,   &mailbox->borrowed, &mailbox->granting,
-                               &mailbox->verifying, &mailbox->busy,     &mailbox->vigils};
+                               &mailbox->verifying, &mailbox->busy,     &mailbox->vigils,
+                               &mailbox->musters};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         gw_list_init(lists[i]);
     mailbox->lane = lane;
@@ -107,6 +109,8 @@ static bool deliver(struct gw_peer *peer, const struct gw_header *header, const 
     if (header->kind == GW_FRAME_GRANT || header->kind == GW_FRAME_WITHDRAWN ||
         header->kind == GW_FRAME_REFUND)
         return gw_send_deliver(with, header, frame);
+    if (header->kind == GW_FRAME_MUSTER)
+        return gw_muster_deliver(with, header, frame);
     return gw_receive_deliver(with, header, frame);
 }
 
@@ -121,11 +125,13 @@ static bool advance(struct gw_lane *lane)
 
 static void peer_gone(struct gw_peer *peer)
 {
+    gw_musters_wake(peer->lane);
     struct gw_correspondent *with = gw_correspondent_of(peer->lane, peer->rank);
     if (!with)
         return;
     gw_send_peer_gone(with);
     gw_receive_peer_gone(with);
+    gw_applications_free(with);
 }
 
 static void peer_back(struct gw_peer *peer)
@@ -156,6 +162,7 @@ static void peer_left(struct gw_peer *peer, uint32_t context, uint32_t collectiv
     circle->ranks[peer->rank].left = circle->stale = true;
     gw_send_peer_left(with, circle);
     gw_receive_peer_left(circle, peer);
+    gw_musters_wake(peer->lane);
 }
 
 void gw_mailbox_push_out(struct gw_lane *lane, const gw_comm *only)
@@ -182,6 +189,7 @@ static void close_mailbox(struct gw_lane *lane)
             continue;
         GW_LIST_EACH (filed, &with->letters)
             gw_letter_free(GW_CONTAINER(filed, struct gw_letter, in_sender));
+        gw_applications_free(with);
         free(with);
     }
     GW_LIST_EACH (at, &mailbox->circles) {
@@ -193,7 +201,7 @@ static void close_mailbox(struct gw_lane *lane)
 
 const struct gw_service gw_message_service = {
     .first_kind = GW_FRAME_MESSAGE,
-    .last_kind = GW_FRAME_REFUND,
+    .last_kind = GW_FRAME_MUSTER,
     .open = open_mailbox,
     .deliver = deliver,
     .destination = gw_receive_destination,

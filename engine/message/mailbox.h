@@ -146,6 +146,9 @@ struct gw_correspondent {
     struct gw_list letters, announced_letters;
     struct gw_list granted; /* receives */
     size_t spent, owed, announced_letter_count;
+
+    struct gw_list applications; /* see muster.h */
+    size_t application_count;
 };
 
 struct gw_mailbox {
@@ -154,8 +157,8 @@ struct gw_mailbox {
     struct gw_list granting;  /* receives whose grant is yet to be sent */
     struct gw_list verifying; /* receives whose last frame is still held */
     struct gw_list busy;      /* correspondents with sends to advance */
-    struct gw_list vigils;
-    uint64_t receives_started, arrivals;
+    struct gw_list vigils, musters;
+    uint64_t receives_started, arrivals, musters_begun;
 };
 
 static inline struct gw_mailbox *gw_mailbox_of(const struct gw_lane *lane)

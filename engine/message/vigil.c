@@ -36,8 +36,9 @@ static void end_on_lane(struct gw_lane *lane, void *argument)
 int gw_vigil_end(struct gw_vigil *vigil, const struct gw_timeout *limit, bool succeeded)
 {
     int error = succeeded ? 0 : limit->interrupted ? -EINTR : -ETIMEDOUT;
+    uint64_t span = vigil->never_polls ? vigil->comm->op_timeout : limit->span;
     bool overdue = error == -ETIMEDOUT &&
-                   gw_stuck_trace_after(vigil->comm, vigil->deed.peer, limit->span, &vigil->chain);
+                   gw_stuck_trace_after(vigil->comm, vigil->deed.peer, span, &vigil->chain);
     /* A program may poll a million times. */
     struct ending ending = {vigil, overdue || error == -EINTR ? error : 0};
     gw_progress_call(vigil->comm->lanes[0], end_on_lane, &ending);

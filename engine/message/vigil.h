@@ -8,6 +8,7 @@
 struct gw_vigil {
     gw_comm *comm;
     struct gw_deed deed; /* the caller fills in its name, kind, numbers and peer */
+    bool never_polls;    /* so any timeout counts as GW_OP_TIMEOUT does */
     struct gw_list in_mailbox;
     struct gw_chain chain; /* after a failure: whom it waited for */
 };

@@ -22,6 +22,7 @@ extern const struct test_case concurrency_cases[];
 extern const struct test_case convergence_cases[];
 extern const struct test_case copy_cases[];
 extern const struct test_case counter_cases[];
+extern const struct test_case created_group_cases[];
 extern const struct test_case detection_cases[];
 extern const struct test_case endurance_cases[];
 extern const struct test_case disagreement_cases[];

@@ -48,7 +48,7 @@ static const struct test_case *const tables[] = {
     soak_cases,           stranger_cases,        stuck_cases,          counter_cases,
     metrics_cases,        endurance_cases,       interrupt_cases,      lending_cases,
     disagreement_cases,   parcel_cases,          parcel_stream_cases,  store_cases,
-    store_limit_cases,    server_wait_cases,     latecomer_cases,
+    store_limit_cases,    server_wait_cases,     latecomer_cases,      created_group_cases,
 };
 
 static struct job_options options = {

@@ -11,6 +11,7 @@ conformance = executable(
     'convergence.c',
     'copies.c',
     'counters.c',
+    'created_groups.c',
     'detection.c',
     'disagreement.c',
     'endurance.c',

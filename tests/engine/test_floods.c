@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "engine/core/progress.h"
-#include "engine/message/mailbox.h"
+#include "engine/message/muster.h"
 #include "tests/engine/caller.h"
 #include "tests/engine/pair.h"
 
@@ -79,6 +79,22 @@ static void announcements_are_limited(void **state)
     (void)state;
     flood_with(GW_FRAME_ANNOUNCE, GW_ANNOUNCED_MAX + 1);
     expect_cut_off("too many announcements");
+}
+
+static void apply_for_too_many(struct gw_lane *lane, void *unused)
+{
+    (void)unused;
+    for (uint64_t name = 0; name <= GW_APPLICATIONS_MAX; name++)
+        gw_peer_send(gw_peer_of(lane, 0),
+                     &(struct gw_header){.kind = GW_FRAME_MUSTER, .total = name}, &name,
+                     sizeof name, NULL);
+}
+
+static void applications_for_groups_are_limited(void **state)
+{
+    (void)state;
+    gw_progress_call(sender->lanes[0], apply_for_too_many, NULL);
+    expect_cut_off("too many applications");
 }
 
 static void unread_answers_are_limited(void **state)
@@ -213,6 +229,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         LINKED(announcements_are_limited),
+        LINKED(applications_for_groups_are_limited),
         LINKED(unread_answers_are_limited),
         LINKED(unknown_groups_handles_and_grants_take_no_memory),
         LINKED(loans_that_never_return_are_limited),

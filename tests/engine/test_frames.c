@@ -46,6 +46,8 @@ static const struct forgery forgeries[] = {
     {"not announced", {.kind = GW_FRAME_FILL, .sequence = 1, .total = 200}, 200, 0, true},
     {"unknown message", {.kind = GW_FRAME_WITHDRAW, .sequence = 9}, 0, 0, false},
     {"refund", {.kind = GW_FRAME_REFUND, .credit = 1}, 0, 0, false},
+    {"new group", {.kind = GW_FRAME_MUSTER}, 7, 0, false},
+    {"new group", {.kind = GW_FRAME_MUSTER, .flow = GW_MUSTER_FROM_LEADER}, 4000, 0, false},
     {"unknown flow", {.kind = GW_FRAME_SHARD, .flow = GW_FLOWS}, 0, 0, false},
     {"without credit", {.kind = GW_FRAME_SHARD, .sequence = 1}, 8000, GW_WINDOW, false},
     {"was not sent", {.kind = GW_FRAME_CREDIT, .credit = 1}, 0, 0, false},

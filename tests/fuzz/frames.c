@@ -134,8 +134,10 @@ static int open_handle(struct program *program, size_t count, unsigned choice)
 static int regroup(struct program *program, enum frames_call call)
 {
     gw_comm *made = NULL;
-    int error = call == CALL_SPLIT ? gw_split(program->comm, 0, 0, &made)
-                                   : gw_shrink(program->comm, &made, NULL);
+    int error = call == CALL_SPLIT          ? gw_split(program->comm, 0, 0, &made)
+                : call == CALL_CREATE_GROUP ? gw_create_group(program->comm, (int[]){1, 0}, 2, "",
+                                                              GW_DEFAULT_TIMEOUT, &made)
+                                            : gw_shrink(program->comm, &made, NULL);
     if (made)
         program->comm = program->comms[program->comm_count++] = made;
     return error;

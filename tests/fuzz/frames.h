@@ -33,7 +33,8 @@ enum frames_call {
     CALL_OPEN_HANDLE, /* its kind; the earlier one is closed */
     CALL_ROUND,
     CALL_FETCH,
-    CALL_SPLIT, /* later calls use the new communicator */
+    CALL_SPLIT,        /* later calls use the new communicator */
+    CALL_CREATE_GROUP, /* of ranks 0 and 1; the same */
     CALL_SHRINK,
     CALL_PARCEL,     /* the peer that it goes to; one is then taken from any */
     CALL_OPEN_STORE, /* whether its rows are wide; only the first counts */

@@ -115,7 +115,7 @@ GW_API int gw_open(const gw_config *config, gw_comm **comm);
  * Deliver what was sent, within GW_PEER_TIMEOUT, and leave the job. It does not wait for the other
  * ranks to close. No other thread may be inside a call on @p comm. Whatever it returns, @p comm is
  * gone, and so are its unfinished requests, its borrowed messages and its gossip handles. Memory
- * from gw_alloc() stays valid. NULL is ignored. After gw_split(), the rank leaves the job with the
+ * from gw_alloc() stays valid. NULL is ignored. A rank that has groups leaves the job with the
  * last of its communicators.
  *
  * @retval -ETIMEDOUT A live rank may not have all that was sent. Dead ones are not waited for.
@@ -136,6 +136,29 @@ GW_API int gw_close(gw_comm *comm);
  * have closed the group.
  */
 GW_API int gw_split(gw_comm *comm, int colour, int key, gw_comm **group);
+
+/**
+ * Make a communicator of the @p count ranks of @p comm at @p ranks, numbered in that order. Only
+ * they call it, all with the same list and @p name, and it returns when all have. It is none of
+ * @p comm's collectives, and works after those have failed. The caller owns the group as one from
+ * gw_split().
+ *
+ * @p name tells apart the groups that a rank makes at once, from several threads. It is free again
+ * when the call returns. Ranks that share several groups make them in the same order, or at once.
+ *
+ * @p timeout is this rank's GW_OP_TIMEOUT, in seconds, for this call, the group and all that is
+ * made from the group. GW_DEFAULT_TIMEOUT is that of @p comm.
+ *
+ * After any failure it can be called again. A member that has given up counts as not having come,
+ * so the others may wait on. At the last moment it can fail on some members only, as gw_split().
+ *
+ * @retval -EINVAL The list lacks this rank, repeats one or has an unknown one. Nothing was sent.
+ * @retval -EPROTO The lists differ. If a member waits for one that does not list it, or the lowest
+ *                 ranks of the job in them differ, that is -ETIMEDOUT instead.
+ * @retval -EBUSY  Another thread is making a group of this name from @p comm.
+ */
+GW_API int gw_create_group(gw_comm *comm, const int *ranks, size_t count, const char *name,
+                           double timeout, gw_comm **group);
 
 /** The number in the whole job of @p rank of @p comm. */
 GW_API int gw_job_rank(const gw_comm *comm, int rank);
