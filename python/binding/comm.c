@@ -71,6 +71,25 @@ FUNCTION(split)
         group, COLLECTIVE(comm, &comm_kind, gw_split(comm->pointer, colour, key, PLACE(group))));
 }
 
+FUNCTION(create_group)
+{
+    struct handle *comm;
+    PyObject *members;
+    const char *name;
+    double timeout;
+    size_t count;
+    if (!PyArg_ParseTuple(arguments, "O!Osd", HANDLE(&comm), &members, &name, &timeout))
+        return NULL;
+    int *ranks = ranks_from(members, &count);
+    struct handle *group = ranks ? handle_new(&comm_kind, NULL) : NULL;
+    int result = -1;
+    if (group)
+        result = CALL(comm, &comm_kind,
+                      gw_create_group(comm->pointer, ranks, count, name, timeout, PLACE(group)));
+    PyMem_Free(ranks);
+    return handle_unless_failed(group, result);
+}
+
 FUNCTION(shrink)
 {
     struct handle *comm, *survivors;
@@ -144,6 +163,7 @@ FUNCTION(members_next)
 }
 
 PyMethodDef comm_functions[] = {
-    LISTED(open),     LISTED(split),  LISTED(shrink),       LISTED(standing),
-    LISTED(job_rank), LISTED(member), LISTED(members_next), {0},
+    LISTED(open),   LISTED(split),        LISTED(create_group),
+    LISTED(shrink), LISTED(standing),     LISTED(job_rank),
+    LISTED(member), LISTED(members_next), {0},
 };

@@ -188,6 +188,17 @@ class Communicator(Reducer):
         handle = _native.split(self._handle, _NO_GROUP if colour is None else colour, key)
         return None if colour is None else Communicator(handle, self._peer_timeout)
 
+    def create_group(
+        self, ranks: Iterable[int], name: str = "", timeout: float | None = None
+    ) -> "Communicator":
+        """The group of these ranks, in this order. Only they call it, with the same list and name.
+
+        The name tells apart groups that are made at once. `timeout` is GW_OP_TIMEOUT for this
+        call and for the group; None is this communicator's.
+        """
+        handle = _native.create_group(self._handle, ranks, name, seconds(timeout))
+        return Communicator(handle, self._peer_timeout)
+
     # ---- What is built on them ----
 
     def gossip(

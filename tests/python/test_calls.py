@@ -92,6 +92,10 @@ def test_collectives(comm):
         with group:
             assert (group.rank, group.size, group.job_rank(0)) == (2 - comm.rank, 2, 2)
             assert group.allreduce(np.array([comm.rank])).tolist() == [3]
+        with comm.create_group(range(2, 0, -1), "pair") as pair:
+            assert pair.allgather(np.array(comm.rank)).tolist() == [2, 1]
+    with pytest.raises(gradwire.InvalidArgumentError, match="twice"):
+        comm.create_group([comm.rank] * 2)
     comm.barrier()
     assert comm.collectives_completed == 11
 

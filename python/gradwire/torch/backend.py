@@ -13,9 +13,10 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
-from gradwire._arguments import ANY_PEER, Setting, invalid
+from gradwire._arguments import ANY_PEER, Setting, invalid, spelled
 from gradwire.communicator import Communicator
 from gradwire.errors import ClosedError, Error, WaitTimeoutError, error_for
+from gradwire.library import setting
 from gradwire.torch._collectives import Collectives, Plan
 from gradwire.torch._meeting import meet, with_files_apart
 from gradwire.torch._staging import Staging
@@ -50,21 +51,18 @@ class GradwireBackend(c10d.Backend):
     """One process group. PyTorch calls the methods by these names."""
 
     def __init__(
-        self,
-        store: c10d.Store,
-        rank: int,
-        size: int,
-        timeout: float,
-        settings: Mapping[str, Setting],
+        self, group: c10d._DistributedBackendOptions, settings: Mapping[str, Setting]
     ) -> None:
         try:
-            super().__init__(rank, size)
+            super().__init__(group.group_rank, group.group_size)
         except TypeError as error:
             raise RuntimeError(
                 f"PyTorch {torch.__version__} takes no backends that are written in Python; "
                 "upgrade it, or use compress_gradients on another backend"
             ) from error
-        self.communicator = meet(store, rank, size, timeout, {**settings, "op_timeout": timeout})
+        timeout = group.timeout.total_seconds()
+        self.settings = dict(settings)
+        self.communicator = _communicator_for(group, settings, timeout)
         self._collectives = Collectives(self.communicator)
         self._worker = Worker()
         self._timeout = self._opened_timeout = timeout
@@ -278,12 +276,32 @@ class GradwireBackend(c10d.Backend):
             )
 
 
+def _job_to_share(settings: Mapping[str, Setting]) -> Communicator | None:
+    """The default group's communicator, if it is ours and has these settings."""
+    default = _backend_of(_group_or_world(None)) if dist.is_initialized() else None
+    if default is None:
+        return None
+    given = spelled(default.settings)
+    for name, value in spelled(settings).items():
+        if name != "GW_OP_TIMEOUT" and value != given.get(name, setting(name)[0]):
+            return None
+    return default.communicator
+
+
+def _communicator_for(
+    group: c10d._DistributedBackendOptions, settings: Mapping[str, Setting], timeout: float
+) -> Communicator:
+    if job := _job_to_share(settings):
+        return job.create_group(group.global_ranks_in_group, f"torch {group.group_id}", timeout)
+    own = with_files_apart(settings, group.group_id) if dist.is_initialized() else settings
+    place = group.store, group.group_rank, group.group_size
+    return meet(*place, timeout, {**own, "op_timeout": timeout})
+
+
 def _create(group: c10d._DistributedBackendOptions, settings: object) -> GradwireBackend:
     if not (settings is None or isinstance(settings, Mapping)):
         raise TypeError("gradwire's pg_options are its settings; pass a dict, as {'driver': 'tcp'}")
-    timeout = group.timeout.total_seconds()
-    own = with_files_apart(settings or {}, group.group_id) if dist.is_initialized() else settings
-    return GradwireBackend(group.store, group.group_rank, group.group_size, timeout, own or {})
+    return GradwireBackend(group, settings or {})
 
 
 def register() -> None:
@@ -326,5 +344,8 @@ def open_communicator(group: dist.ProcessGroup | None = None) -> Communicator:
         return backend.duplicate_communicator()
     store = group.get_group_store()
     timeout = store.timeout.total_seconds()  # type: ignore[attr-defined]
+    if job := _job_to_share({}):
+        ranks = dist.get_process_group_ranks(group)
+        return job.create_group(ranks, f"beside torch {group.group_name}", timeout)
     settings = {} if group is dist.group.WORLD else with_files_apart({}, group.group_name)
     return meet(store, group.rank(), group.size(), timeout, {**settings, "op_timeout": timeout})

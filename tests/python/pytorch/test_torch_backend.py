@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import sys
 import tempfile
 import warnings
@@ -11,7 +12,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from alarms import alarm, ctrl_c
-from forked_ranks import TIMEOUT, die, in_group, same
+from forked_ranks import TIMEOUT, die, in_forks, in_group, same
 from ranks import run
 from torch import nn
 from torch.distributed import ReduceOp
@@ -303,7 +304,49 @@ def test_groups(rank):
     assert gradwire.torch.communicator(checked).collectives_completed == 1
     if rank != 2:
         with pytest.raises(gradwire.WaitTimeoutError, match=r"ranks \[.*\d\] did not come"):
-            dist.new_group(timeout=MOMENT)
+            dist.new_group(timeout=MOMENT, pg_options={"lanes": 2})
+        with pytest.raises(gradwire.WaitTimeoutError, match=r"for rank \d"):
+            dist.new_group([rank, 2], timeout=MOMENT)
+    for other in range(2):
+        through_store(f"{other} gave up", rank == other)
+
+
+def test_groups_share_a_dpdk_port():
+    memif = f"net_memif0,socket=gradwire-{secrets.token_hex(8)},socket-abstract=yes"
+
+    def life(rank):
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        os.environ["GW_DPDK_PORT"] = f"{memif},role={'client' if rank else 'server'}"
+        os.environ["GW_DPDK_ADDRESS"] = f"198.18.0.{rank + 1}/16"
+        place = {"store": dist.FileStore(f"{folder}/store", -1), "rank": rank, "world_size": 2}
+        dist.init_process_group("gradwire", timeout=TIMEOUT, pg_options={"driver": "dpdk"}, **place)
+        plain, aborted, shortened = (dist.new_group(timeout=TIMEOUT) for _ in range(3))
+        backwards = dist.new_group([1, 0], sort_ranks=False, pg_options={"driver": "dpdk"})
+        assert gradwire.torch.communicator(backwards).rank == 1 - rank
+        with gradwire.torch.open_communicator(dist.new_group(backend="gloo")) as comm:
+            comm.barrier()
+            assert comm.route(1 - rank)[0] == "dpdk"
+
+        # A group ends in each way, and last the default one.
+        x = torch.ones(1 << 16)
+        if rank == 0:
+            dist.isend(x, 1, aborted)
+            aborted.abort()
+            dist.destroy_process_group(plain)
+            for group in (shortened, None):
+                with pytest.raises(gradwire.WaitTimeoutError):
+                    dist.barrier(group, timeout=MOMENT)
+        through_store("ended", rank == 0)
+        for group in (plain, aborted, shortened, None) if rank == 1 else ():
+            with pytest.raises(gradwire.RankLostError):
+                dist.all_reduce(x.clone(), group=group)
+        dist.all_reduce(x, group=backwards)
+        same(x.unique(), [2])
+        assert gradwire.torch.communicator(backwards).route(rank)[0] == "dpdk"
+        dist.destroy_process_group()
+
+    with tempfile.TemporaryDirectory() as folder:
+        in_forks(2, life)
 
 
 @in_group(2)
@@ -406,10 +449,10 @@ def test_a_collective_that_was_given_up_unbegun_is_not_mistaken_for_the_next(ran
 
 
 @in_group(2)
-def test_abort_does_not_wait_for_sends_and_groups_keep_their_files_apart(rank):
+def test_abort_does_not_wait_for_sends_and_separate_jobs_keep_their_files_apart(rank):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GW_TIMELINE"] = f"{folder}/trace"
-        group = dist.new_group(timeout=TIMEOUT)
+        group = dist.new_group(timeout=TIMEOUT, pg_options={"lanes": 2})
         sending = dist.isend(torch.zeros(1 << 20), 1 - rank, group)
         group.abort()
         with pytest.raises(gradwire.ClosedError):
