@@ -136,7 +136,7 @@ WITH_BOTH static inline __m256i fold256(__m256i earlier, __m256i multipliers, __
 /*
  * The CRC instruction and the 256-bit multiplier are about as fast, and work side by side. The
  * instruction takes the first half of each 128 bytes, and its result is added to the second half,
- * which is folded.
+ * which is folded. There must be at least 128 + 32 bytes.
  */
 WITH_BOTH static inline __attribute__((always_inline)) uint32_t
 run_both(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
@@ -144,35 +144,41 @@ run_both(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
     __m256i ahead = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)ahead_128));
     __m256i sums[2] = {0};
     uint64_t half = ~crc;
-    size_t at = 0, copied = 0;
-    for (; at + 128 <= bytes; at += 128, half = 0) {
-        __builtin_prefetch(data + at + PREFETCH_BYTES);
-        __builtin_prefetch(data + at + PREFETCH_BYTES + 64);
+    /* Copying a few bytes ahead aligns the stores. */
+    size_t lead = -(uintptr_t)copy % 32;
+    const uint8_t *end = data + bytes, *last = end - lead - 128;
+    uint8_t *to = copy;
+    if (copy) {
+        copy256(copy, data);
+        copy256(copy + bytes - 32, end - 32);
+        to += lead;
+    }
+    for (; data <= last; data += 128, half = 0) {
+        __builtin_prefetch(data + PREFETCH_BYTES);
+        __builtin_prefetch(data + PREFETCH_BYTES + 64);
         for (size_t i = 0; i < 64; i += 8)
-            half = _mm_crc32_u64(half, load64(data + at + i));
-        __m256i carry = _mm256_zextsi128_si256(_mm_cvtsi64_si128((int64_t)half));
-        sums[0] = fold256(sums[0], ahead, load256(data + at + 64) ^ carry);
-        sums[1] = fold256(sums[1], ahead, load256(data + at + 96));
+            half = _mm_crc32_u64(half, load64(data + i));
+        __m256i carry = _mm256_setr_epi64x((int64_t)half, 0, 0, 0);
+        sums[0] = fold256(sums[0], ahead, load256(data + 64) ^ carry);
+        sums[1] = fold256(sums[1], ahead, load256(data + 96));
         if (!copy)
             continue;
-        __builtin_prefetch(copy + at + PREFETCH_BYTES);
-        __builtin_prefetch(copy + at + PREFETCH_BYTES + 64);
+        __builtin_prefetch(to + PREFETCH_BYTES);
+        __builtin_prefetch(to + PREFETCH_BYTES + 64);
         for (size_t i = 0; i < 128; i += 32)
-            copy256(copy + copied + i, data + copied + i);
-        /* Lagging by a few bytes aligns all later stores. */
-        copied = at + 128 - (uintptr_t)copy % 32;
+            copy256(to + i, data + lead + i);
+        to += 128;
     }
-    for (; copy && copied < bytes; copied += 32) {
-        size_t from = copied + 32 <= bytes ? copied : bytes - 32;
-        copy256(copy + from, data + from);
-    }
-    return finish(~finish(0, (const uint8_t *)sums, sizeof sums), data + at, bytes - at);
+    size_t rest = (size_t)(end - data);
+    for (size_t i = 0; copy && lead + i + 32 < rest; i += 32)
+        copy256(to + i, data + lead + i);
+    return finish(~finish(0, (const uint8_t *)sums, sizeof sums), data, rest);
 }
 
 WITH_BOTH static uint32_t crc_both(uint32_t crc, const uint8_t *data, size_t bytes, uint8_t *copy)
 {
     /* Inlined, its memcpy would become a string instruction, which is slow to start. */
-    if (bytes < 128)
+    if (bytes < 128 + 32)
         return crc_instruction(crc, data, bytes, copy);
     return copy ? run_both(crc, data, bytes, copy) : run_both(crc, data, bytes, NULL);
 }
