@@ -6,12 +6,12 @@ import json
 import os
 import random
 import re
-import select
 import shlex
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,9 +60,13 @@ class Program:
 
     def finish(self) -> str:
         # Popen.wait with a timeout would poll: on the ranks' cores, and up to 50 ms late.
-        with open(os.pidfd_open(self.process.pid), "rb") as ending:
-            select.select([ending], [], [], PATIENCE_SECONDS)
-        if self.process.poll() != 0:
+        alarm = threading.Timer(PATIENCE_SECONDS, self.process.terminate)
+        alarm.start()
+        try:
+            status = self.process.wait()
+        finally:
+            alarm.cancel()
+        if status != 0:
             raise Failure(f"this failed or did not end: {self.process.args!r}\n{self.text()}")
         return self.text()
 

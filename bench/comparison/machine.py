@@ -37,7 +37,7 @@ def facts(site: Site) -> dict[str, str]:
     return {
         "CPU": f"{info['cpu']['model']}; {', '.join(details)}",
         "System": f"Linux {kernel} with {len(info['cores'])} cores{virtual}",
-        "Ranks' CPUs": " and ".join(site.cpus),
+        "Ranks' CPUs": " and ".join(site.cpus) + " on " + (" and ".join(site.hosts) or "one host"),
         "gradwire": f"{info['version']}, with {info['kernels']} kernels",
         "Peers": "; ".join(f"{name} {version}" for name, version in versions().items()),
     }
