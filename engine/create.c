@@ -142,6 +142,7 @@ int gw_create_group(gw_comm *comm, const int *ranks, size_t count, const char *n
     free(muster.members);
     if (*group) {
         (*group)->op_timeout = span;
+        (*group)->has_own_timeout |= timeout >= 0;
         atomic_fetch_add(&comm->world->open_groups, 1);
     }
     return error;

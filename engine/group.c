@@ -78,6 +78,7 @@ int gw_group_make(gw_comm *parent, uint32_t context, gw_comm **made)
     group->context = group->lineage = context;
     group->peer_timeout = world->peer_timeout;
     group->op_timeout = parent->op_timeout;
+    group->has_own_timeout = parent->has_own_timeout;
     group->lane_count = world->lane_count;
     group->lanes = world->lanes;
     group->members = calloc((size_t)world->size, sizeof *group->members);

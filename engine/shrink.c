@@ -73,12 +73,13 @@ static int explain(const struct gw_shrinking *shrinking, int error)
     if (shrinking->over || error != -ETIMEDOUT)
         return shrinking->over ? 0 : error;
     struct gw_chain chain;
-    gw_stuck_trace(comm->world, shrinking->waiting_for < 0 ? GW_NOBODY : shrinking->waiting_for,
+    gw_stuck_trace(comm, shrinking->waiting_for < 0 ? GW_NOBODY : shrinking->waiting_for,
                    comm->lineage, &chain);
     return gw_fail(error,
                    "gw_shrink failed: rank %d waited %g s for %s; check that every live rank makes "
-                   "this call, or raise GW_OP_TIMEOUT",
-                   comm->world->rank, gw_seconds(comm->op_timeout), chain.text);
+                   "this call%s",
+                   comm->world->rank, gw_seconds(comm->op_timeout), chain.text,
+                   gw_timeout_hint(comm));
 }
 
 static int agree(gw_comm *comm, struct gw_shrinking *shrinking, gw_comm **group)

@@ -78,13 +78,15 @@ static void look_on_lane(struct gw_lane *lane, void *argument)
 static void time_out_on_lane(struct gw_lane *lane, void *argument)
 {
     const struct lateness *lateness = argument;
-    if (lateness->channel->part.job)
-        gw_part_fail(lateness->channel, -ETIMEDOUT, "rank %d waited %g s for %s; %s",
-                     lane->comm->rank, gw_seconds(lateness->channel->comm->op_timeout),
-                     lateness->chain.text,
-                     lateness->chain.is_cycle
-                         ? "make the same calls in the same order on every rank"
-                         : "check that every rank makes this call, or raise GW_OP_TIMEOUT");
+    const gw_comm *comm = lateness->channel->comm;
+    if (!lateness->channel->part.job)
+        return;
+    bool is_cycle = lateness->chain.is_cycle;
+    gw_part_fail(lateness->channel, -ETIMEDOUT, "rank %d waited %g s for %s; %s%s",
+                 lane->comm->rank, gw_seconds(comm->op_timeout), lateness->chain.text,
+                 is_cycle ? "make the same calls in the same order on every rank"
+                          : "check that every rank makes this call",
+                 is_cycle ? "" : gw_timeout_hint(comm));
 }
 
 /* The ranks are asked first, since the failure ends their waits too. Once does for all lanes. */

@@ -26,6 +26,7 @@ struct gw_comm {
     int rank, size;
     unsigned fork_depth;
     uint64_t peer_timeout, op_timeout;
+    bool has_own_timeout; /* gw_create_group gave op_timeout to it, or to an ancestor */
     unsigned lane_count;
     struct gw_lane **lanes;
 
@@ -71,6 +72,13 @@ static inline int gw_world_rank(const gw_comm *comm, int rank)
 static inline int gw_place_of(const gw_comm *comm, int world_rank)
 {
     return comm->places ? comm->places[world_rank] : world_rank;
+}
+
+/* How the advice ends after a call has waited for op_timeout. */
+static inline const char *gw_timeout_hint(const gw_comm *comm)
+{
+    return comm->has_own_timeout ? ", or make the group with a longer timeout"
+                                 : ", or raise GW_OP_TIMEOUT";
 }
 
 /* How many lanes a tensor or message is striped over. Less costs more to hand over than it saves.

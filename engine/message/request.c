@@ -67,7 +67,7 @@ static int timed_out(const struct gw_request *request, uint64_t span, const stru
                    describe(request, what), gw_seconds(span), request->comm->world->rank,
                    chain->text, match,
                    chain->is_cycle ? " before that call, as with gw_isend or gw_irecv"
-                                   : ", or raise GW_OP_TIMEOUT");
+                                   : gw_timeout_hint(request->comm));
 }
 
 static int interrupted(const struct gw_request *request)

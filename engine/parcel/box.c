@@ -171,7 +171,8 @@ int gw_box_interrupted(const struct gw_box *box, const char *call)
 
 const char *gw_box_timeout_hint(const struct gw_box *box, const struct gw_timeout *limit)
 {
-    return limit->span == box->subscriber.comm->op_timeout ? ", or raise GW_OP_TIMEOUT" : "";
+    const gw_comm *comm = box->subscriber.comm;
+    return limit->span == comm->op_timeout ? gw_timeout_hint(comm) : "";
 }
 
 int gw_box_cancel(gw_request **request)

@@ -312,7 +312,8 @@ static int gave_up(const struct gw_store_request *request, int error, uint64_t s
 {
     if (error == -EINTR)
         return interrupted(&request->order);
-    const char *hint = span == request->store->comm->op_timeout ? ", or raise GW_OP_TIMEOUT" : "";
+    const gw_comm *comm = request->store->comm;
+    const char *hint = span == comm->op_timeout ? gw_timeout_hint(comm) : "";
     if (!request->order.table)
         return gw_fail(error,
                        "in %s, this rank's earlier requests had no answer within %g s from %s; "

@@ -208,12 +208,17 @@ static void group_has_its_own_timeout(struct rank *r)
 
     double timeout = 0.02;
     gw_comm *brief = create_impatiently(&heir, &timeout);
+    MEET(r); /* so that rank 1 is in no call, which would make a cycle */
     if (r->id == 0) {
         char waited[32];
         snprintf(waited, sizeof waited, "waited %g s", timeout);
+        RETURNS(gw_recv(brief, 1, 0, NULL, 0, NULL), -ETIMEDOUT);
+        ERROR_MENTIONS("make the group with a longer timeout");
         RETURNS(gw_barrier(brief), -ETIMEDOUT);
         ERROR_MENTIONS(waited);
+        ERROR_MENTIONS("make the group with a longer timeout");
     }
+    MEET(r);
     OK(gw_barrier(heir.comm));
     OK(gw_close(brief));
     OK(gw_close(heir.comm));
