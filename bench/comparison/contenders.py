@@ -42,6 +42,12 @@ class Contenders:
         rows = [{"bytes": 0} | row | row.pop("in_place", {}) for row in rows_in(output)]
         return [row | {"side": OURS, "way": way} for row in rows]
 
+    def probe(self) -> float:
+        """How far apart the ranks' cores are now: the microseconds of 8 bytes one way, on shm."""
+        command = self.bench("latency", "--driver", "shm", "--sizes", 8, "--seconds", 0.005)
+        (row,) = rows_in(self.site.pair(command, command))
+        return float(row["time_us"])
+
     def gradwire_here(
         self, way: str, ranks: int, *arguments: object, wrapper: Command = ()
     ) -> list[Row]:

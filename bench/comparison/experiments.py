@@ -4,8 +4,9 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from comparison import mpi
+from comparison import mpi, steadiness
 from comparison.contenders import MIB, Contenders, listed
 from comparison.launch import ROOT, Command, rows_in, run
 from comparison.mpi import Mpi
@@ -16,6 +17,7 @@ LINK_BYTES = 25_000_000
 LINK_MBIT = 1000
 CODEC_BYTES = 100_000_000
 DESCRIPTORS_MAX = 1024
+ATTEMPTS = 3  # of a turn in which the host moved the cores
 SMALL_SIZES = [64 << 2 * i for i in range(7)]
 MIDDLE_SIZES = [MIB, 4 * MIB, 16 * MIB]
 DENSE_CODECS = ["none", "bf16", "int8"]
@@ -38,6 +40,11 @@ class Lab:
 
     def ours(self, way: str, *arguments: object) -> list[Row]:
         return self.run.gradwire(way, self.driver, *arguments)
+
+    def together(self, *sides: steadiness.Side) -> list[Row]:
+        if self.run.site.hosts:
+            return [row for side in sides for row in side()]
+        return steadiness.together(sides, self.run.probe, min(ATTEMPTS, self.turns))
 
     def mpi(self, operation: str, ranks: int = 2) -> Mpi:
         site = self.run.site
@@ -65,9 +72,12 @@ def average(lab: Lab) -> Turns:
         rows = []
         # A size at a time, so that the sides meet the host in the same mood.
         for size in sizes:
-            rows += lab.ours("pool memory", "average", "--sizes", size)
-            rows += lab.ours("malloc memory, any graph", "average", "--sizes", size, *ANY_GRAPH)
-            rows += peer.turn(lab.run.seconds, [size])
+            arguments = ["average", *listed([size])]
+            rows += lab.together(
+                partial(lab.ours, "pool memory", *arguments),
+                partial(lab.ours, "malloc memory, any graph", *arguments, *ANY_GRAPH),
+                partial(peer.turn, lab.run.seconds, [size]),
+            )
         rows += lab.run.python_pair("average", lab.cut(64, *large))
         copies = limit.turn(lab.run.seconds, large)
         yield rows + [row | {"side": "memcpy", "way": "on both cores"} for row in copies]
@@ -75,17 +85,21 @@ def average(lab: Lab) -> Turns:
 
 def tensor_list(lab: Lab) -> Turns:
     while True:
-        rows = lab.ours("one vector", "average", "--sizes", RESNET_50)
-        yield rows + lab.ours("161 tensors", "average", "--model", "resnet50")
+        yield lab.together(
+            lambda: lab.ours("one vector", "average", "--sizes", RESNET_50),
+            lambda: lab.ours("161 tensors", "average", "--model", "resnet50"),
+        )
 
 
 def allreduce(lab: Lab) -> Turns:
     peer, sizes = lab.mpi("allreduce"), lab.cut(64, MIB, RESNET_50)
     while True:
-        rows = lab.ours("pool memory", "allreduce", *listed(sizes))
-        rows += lab.ours("malloc memory", "allreduce", *listed(sizes), "--memory", "heap")
-        rows += peer.turn(lab.run.seconds, sizes)
-        yield rows + lab.run.python_pair("allreduce", sizes)
+        yield lab.together(
+            lambda: lab.ours("pool memory", "allreduce", *listed(sizes)),
+            lambda: lab.ours("malloc memory", "allreduce", *listed(sizes), "--memory", "heap"),
+            lambda: peer.turn(lab.run.seconds, sizes),
+            lambda: lab.run.python_pair("allreduce", sizes),
+        )
 
 
 def round_trips(rows: list[Row]) -> list[Row]:
@@ -95,14 +109,19 @@ def round_trips(rows: list[Row]) -> list[Row]:
 def round_trip(lab: Lab) -> Turns:
     peer = lab.mpi("latency")
     while True:
-        rows = lab.ours("gw_send and gw_recv", "latency", "--sizes", 64)
-        yield round_trips(rows + peer.turn(lab.run.seconds, [64]))
+        rows = lab.together(
+            lambda: lab.ours("gw_send and gw_recv", "latency", "--sizes", 64),
+            lambda: peer.turn(lab.run.seconds, [64]),
+        )
+        yield round_trips(rows)
 
 
 def barrier(lab: Lab) -> Turns:
     peer = lab.mpi("barrier")
     while True:
-        yield lab.ours("gw_barrier", "barrier") + peer.turn(lab.run.seconds, [0])
+        yield lab.together(
+            lambda: lab.ours("gw_barrier", "barrier"), lambda: peer.turn(lab.run.seconds, [0])
+        )
 
 
 def crowded(ranks: int, sizes: Sequence[int]) -> Callable[[Lab], Turns]:
@@ -110,36 +129,47 @@ def crowded(ranks: int, sizes: Sequence[int]) -> Callable[[Lab], Turns]:
         peer, cut = lab.mpi("average", ranks), lab.cut(*sizes)
         arguments = ["average", "--driver", "shm", "--memory", "heap", *listed(cut)]
         while True:
-            rows = lab.run.gradwire_here("malloc memory", ranks, *arguments)
-            yield rows + peer.turn(lab.run.seconds, cut)
+            yield lab.together(
+                lambda: lab.run.gradwire_here("malloc memory", ranks, *arguments),
+                lambda: peer.turn(lab.run.seconds, cut),
+            )
 
     return turns
 
 
 def dpdk_round_trip(lab: Lab) -> Turns:
     peer, arguments = lab.mpi_on_tcp("latency"), ["latency", "--sizes", 64]
+
+    def kernel() -> list[Row]:
+        rows = lab.run.gradwire("gradwire's tcp", "tcp", *arguments)
+        return [row | {"side": "kernel TCP"} for row in rows + peer.turn(lab.run.seconds, [64])]
+
+    ours = partial(lab.run.gradwire_here, "dpdk", 2, *arguments, "--driver", "dpdk")
     while True:
-        rows = lab.run.gradwire_here("dpdk", 2, *arguments, "--driver", "dpdk")
-        kernel = lab.run.gradwire("gradwire's tcp", "tcp", *arguments)
-        kernel += peer.turn(lab.run.seconds, [64])
-        yield round_trips(rows + [row | {"side": "kernel TCP"} for row in kernel])
+        yield round_trips(lab.together(ours, kernel))
 
 
 def dpdk_goodput(lab: Lab) -> Turns:
     while True:
-        rows = lab.run.gradwire_on_memif(1500, "bsize=2048,rsize=8")
-        rows += lab.run.gradwire_on_memif(9000, "bsize=9216,rsize=6")
-        yield rows + lab.run.testpmd("bsize=2048,rsize=8") + lab.run.testpmd("bsize=2048,rsize=10")
+        yield lab.together(
+            lambda: lab.run.gradwire_on_memif(9000, "bsize=9216,rsize=6"),
+            lambda: lab.run.gradwire_on_memif(1500, "bsize=2048,rsize=8"),
+            lambda: lab.run.testpmd("bsize=2048,rsize=8"),
+            lambda: lab.run.testpmd("bsize=2048,rsize=10"),
+        )
 
 
 def loopback(lab: Lab) -> Turns:
     peer, sizes = lab.mpi_on_tcp("average"), lab.cut(RESNET_50)
     arguments = ["average", *listed(sizes)]
+    on_dpdk = [*arguments, "--driver", "dpdk"]
     while True:
-        rows = lab.run.gradwire("tcp", "tcp", *arguments)
-        rows += lab.run.gradwire_here("dpdk", 2, *arguments, "--driver", "dpdk")
-        rows += lab.run.gradwire_here("dpdk, int8", 2, *arguments, "--driver=dpdk", "--codec=int8")
-        yield rows + peer.turn(lab.run.seconds, sizes)
+        yield lab.together(
+            lambda: lab.run.gradwire("tcp", "tcp", *arguments),
+            lambda: lab.run.gradwire_here("dpdk", 2, *on_dpdk),
+            lambda: lab.run.gradwire_here("dpdk, int8", 2, *on_dpdk, "--codec", "int8"),
+            lambda: peer.turn(lab.run.seconds, sizes),
+        )
 
 
 def verbs_sends(lab: Lab) -> Turns:
@@ -183,7 +213,7 @@ def slow_link(lab: Lab) -> Turns:
 def codec_costs(lab: Lab) -> Turns:
     arguments = ["average", *listed(lab.cut(RESNET_50)), "--memory", "heap"]
     while True:
-        yield [row for codec in CODECS for row in lab.ours(codec, *arguments, "--codec", codec)]
+        yield lab.together(*(partial(lab.ours, c, *arguments, "--codec", c) for c in CODECS))
 
 
 def kernels(lab: Lab) -> Turns:
@@ -204,13 +234,13 @@ def gigabyte(lab: Lab) -> Turns:
     (size,) = lab.cut(RESNET_50)
     # The round with which the benchmark chooses its check is warm-up enough.
     arguments = ["average", "--iterations", 3, "--warmup", 0]
+
+    def both_sizes(codec: str) -> list[Row]:
+        at_size = partial(lab.ours, codec, *arguments, "--codec", codec, "--sizes")
+        return lab.together(partial(at_size, size), partial(at_size, 10 * size))
+
     while True:
-        yield [
-            row
-            for codec in DENSE_CODECS
-            for each in (size, 10 * size)
-            for row in lab.ours(codec, *arguments, "--sizes", each, "--codec", codec)
-        ]
+        yield [row for codec in DENSE_CODECS for row in both_sizes(codec)]
 
 
 def many_ranks(lab: Lab) -> Turns:

@@ -91,7 +91,9 @@ class Mpi:
         for size in sizes:
             # By the fastest iteration, which a busy moment on the host spoils least.
             ranking = sorted((r for r in rows if r["bytes"] == size), key=lambda r: r["min_us"])
-            self.finalists[size] = ranking[:FINALISTS]
+            # Each transport's best too, since the host may have changed between their runs.
+            winners = list({row["transport"]: row for row in reversed(ranking)}.values())
+            self.finalists[size] = [r for r in ranking if r in ranking[:FINALISTS] or r in winners]
         return rows
 
     def turn(self, seconds: float, sizes: Sequence[int]) -> list[Row]:

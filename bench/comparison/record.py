@@ -9,7 +9,7 @@ from comparison.results import Results, Row
 
 KEPT = (
     "experiment side way bytes turn time_us p99_us wire_bytes other_memory_bytes descriptors "
-    "job_seconds rounds error mtu work_requests doorbells copied_bytes"
+    "job_seconds rounds error mtu work_requests doorbells copied_bytes probe_us steady"
 ).split()
 
 

@@ -40,9 +40,13 @@ def times(name: str, results: Results) -> str:
             for figure in figures:
                 first = size(count) if figure is figures[0] and count else ""
                 ratio = number(yardstick.time / figure.time)
-                yield [first, f"{figure.side}: {figure.way}", *time_cells(figure), ratio]
+                way = f"{figure.side}: {figure.way}"
+                probe = durations(figure["probe_us"]) if "probe_us" in figure else ""
+                yield [first, way, *time_cells(figure), ratio, probe][: len(titles)]
 
-    return table(["Size", "Way", "Median", "p99", "Spread", "Speed"], lines())
+    titles = ["Size", "Way", "Median", "p99", "Spread", "Speed"]
+    titles += ["Probe"] if any("probe_us" in row for row in results.rows) else []
+    return table(titles, lines())
 
 
 def verbs(results: Results) -> str:

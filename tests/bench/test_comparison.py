@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from comparison import headlines, markdown, options, projection, report, tables
+from comparison import headlines, markdown, options, projection, report, steadiness, tables
 from comparison.contenders import MIB
 from comparison.experiments import EXPERIMENTS, RESNET_50
 from comparison.launch import Failure
@@ -35,6 +35,20 @@ AVERAGES = [
     *turns("average", "gradwire", "pool memory", 64, 1, 1, 1),
     *turns("average", "Open MPI", "whole", 64, 0.9, 0.9, 0.9),
 ]
+
+
+@pytest.mark.parametrize(
+    ("probes", "runs", "steady"),
+    [
+        ([2, 3, 2], [0, 1], True),
+        ([2, 5, 5, 5, 5], [1, 2], True),
+        ([2, 2, 5, 5, 2, 2], [2, 3], False),
+    ],
+)
+def test_a_turn_is_repeated_if_the_cores_moved(probes, runs, steady):
+    counter = iter(range(9))
+    rows = steadiness.together([lambda: [{"run": next(counter)}]] * 2, iter(probes).__next__, 2)
+    assert [(row["run"], row["steady"]) for row in rows] == [(run, steady) for run in runs]
 
 
 def test_speeds_are_against_the_peers_best_median():
