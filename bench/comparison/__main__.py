@@ -13,7 +13,7 @@ from comparison import machine
 from comparison.contenders import Contenders
 from comparison.experiments import EXPERIMENTS, Lab
 from comparison.launch import ROOT, Failure, Site
-from comparison.options import parse, whole_run
+from comparison.options import UNCUT, parse, whole_run
 from comparison.record import Record, trimmed
 from comparison.results import Row
 
@@ -33,6 +33,8 @@ def measure(lab: Lab, name: str) -> list[Row]:
 
 def open_record(site: Site, options: argparse.Namespace) -> Record:
     method = f"Turns: {options.turns}, with {options.seconds:g} s for each size and way"
+    if options.largest != UNCUT:
+        method += f". Sizes: up to {options.largest} bytes"
     record = Record(machine.facts(site) | {"Method": f"{method}. Driver: {options.driver}"})
     if options.merge:
         record.adopt(options.out / "results.json")

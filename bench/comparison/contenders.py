@@ -13,6 +13,8 @@ from comparison.results import OURS, Row
 
 MIB = 1 << 20
 FRAME_BYTES = 1514  # an MTU of 1500
+# On normal values, correct codecs have relative errors of 0.0017, 0.0070 and 0.957.
+ERRORS_MAX = {"bf16": 0.002, "int8": 0.008, "topk:0.01": 0.97}
 
 
 def listed(sizes: Sequence[int]) -> list[str]:
@@ -90,6 +92,8 @@ class Contenders:
         rows: list[Row] = []
         measured = rows_in(run(self.site.pinned(0, [*command, "--seconds", self.seconds])))
         for row in measured:
+            if row["relative_error"] > ERRORS_MAX[row["codec"]]:
+                raise Failure(f"{row['codec']} has a relative error of {row['relative_error']}")
             rows += [
                 {"side": OURS, "way": f"{row['codec']} {name}", "bytes": size}
                 | {"time_us": row[f"{key}_us"], "p99_us": row[f"{key}_p99_us"]}

@@ -8,6 +8,7 @@ from comparison.experiments import EXPERIMENTS
 from comparison.launch import ROOT
 
 PURPOSE = "Time gradwire and its peers in turn, and write the results as JSON, tables and plots."
+UNCUT = 1 << 40
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -18,7 +19,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="keep the stored results; without --only, run just what they lack")  # fmt: skip
     add("--turns", type=int, default=5, help="that each side gets (5)")
     add("--seconds", type=float, default=0.1, help="for each size and way in a turn (0.1)")
-    add("--largest", type=int, default=1 << 40, metavar="BYTES", help="cut sizes down to this")
+    add("--largest", type=int, default=UNCUT, metavar="BYTES", help="cut sizes down to this")
     add("--hosts", metavar="A,B", help="two that mpirun reaches, with this folder at the same path")
     add("--driver", help="gradwire's: shm on one host, and verbs between two")
     add("--cpus", nargs=2, metavar="LIST", help="of each rank, as in 4-7 4-7 (the first two cores)")
@@ -56,7 +57,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             choice = ", ".join(whole_run(options))
             parser.error(f"there is no experiment {name!r} here; choose from {choice}")
     is_usual = not options.hosts and options.driver == "shm"
-    if options.docs and (not is_usual or options.largest != parser.get_default("largest")):
+    if options.docs and (not is_usual or options.largest != UNCUT):
         parser.error("--docs needs the usual run: no --hosts, --driver or --largest")
     if options.docs and options.only and not options.merge:
         parser.error("--docs needs every experiment; add --merge to keep the stored ones")

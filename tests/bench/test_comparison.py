@@ -1,14 +1,16 @@
 """Tables, verdicts, the projection and the stored results follow from given rows."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 from comparison import headlines, markdown, options, projection, report, steadiness, tables
-from comparison.contenders import MIB
+from comparison.__main__ import open_record
+from comparison.contenders import MIB, Contenders
 from comparison.experiments import EXPERIMENTS, RESNET_50
-from comparison.launch import Failure
+from comparison.launch import Failure, Site
 from comparison.record import Record
 from comparison.results import Results
 from comparison.targets import verdicts
@@ -120,6 +122,33 @@ def test_stored_results_are_merged_only_with_their_like(tmp_path):
     path.write_text("[")
     with pytest.raises(Failure, match="without --merge"):
         same.adopt(path)
+
+
+def test_a_quick_look_is_not_merged_into_a_whole_run(monkeypatch, tmp_path):
+    monkeypatch.setattr("comparison.machine.facts", lambda site: {})
+
+    def record(*arguments):
+        return open_record(None, options.parse(["--out", str(tmp_path), *arguments]))
+
+    record("--largest", "4096").save(tmp_path / "results.json")
+    record("--largest", "4096", "--merge")
+    with pytest.raises(Failure, match="its Method is"):
+        record("--merge", "--docs")
+
+
+@pytest.mark.parametrize(
+    ("codec", "right", "wrong"),
+    [("bf16", 0.00166, 0.0033), ("int8", 0.00696, 0.0139), ("topk:0.01", 0.957, 0.995)],
+)
+def test_a_codec_that_loses_too_much_fails(monkeypatch, codec, right, wrong):
+    def measure(error):
+        row = {"codec": codec, "relative_error": error, "memcpy_us": 1, "memcpy_p99_us": 1}
+        monkeypatch.setattr("comparison.contenders.run", lambda command: json.dumps(row))
+        return Contenders(Site(ROOT, ["0", "1"]), 1).codecs(MIB, [codec])
+
+    assert measure(right)
+    with pytest.raises(Failure, match="relative error"):
+        measure(wrong)
 
 
 @pytest.mark.parametrize(
