@@ -45,6 +45,7 @@ engine_sources = files(
   'control/liveness.c',
   'control/lobby.c',
   'control/locate.c',
+  'control/news.c',
   'control/notices.c',
   'control/onlooker.c',
   'control/outsider.c',

@@ -222,12 +222,19 @@ void gw_agreement_tend(struct gw_control *control);
 void gw_agreement_receive(struct gw_control *control, int rank, const struct gw_record *record);
 void gw_lineages_free(struct gw_control *control);
 
-/* ---- links.c: choosing a driver, and passing news to the lanes ---- */
+/* ---- links.c: choosing a driver ---- */
 
 void gw_link_want(struct gw_control *control, int rank);
 /* A LINK, NOTE or SEVER record from the peer. */
 void gw_link_receive(struct gw_control *control, struct gw_connection *connection);
 void gw_link_sever(struct gw_control *control, int rank, const char *reason);
+
+/* ---- news.c: what the lanes are told ---- */
+
+void gw_lanes_connect(struct gw_control *control, const struct gw_connection *connection,
+                      enum gw_driver_id driver);
+/* A driver's note. The lane takes over its descriptors, unless there is no memory. */
+void gw_lane_pass_note(struct gw_control *control, unsigned lane, struct gw_memo *memo);
 void gw_lanes_lose(struct gw_control *control, int rank, enum gw_presence presence,
                    const char *reason);
 void gw_lanes_return(struct gw_control *control, int rank);
