@@ -17,6 +17,7 @@ engine_sources = files(
   'collective/part.c',
   'collective/retract.c',
   'collective/stream.c',
+  'collective/tree.c',
   'collective/reduce_scatter.c',
   'comm.c',
   'core/farewell.c',

@@ -5,6 +5,7 @@ gradwire run -n 2 -- python bench/python/compare.py
 
 import argparse
 import contextlib
+import os
 import pickle
 import statistics
 import tempfile
@@ -135,6 +136,8 @@ def time_calls(alone: gradwire.Communicator, name: str, x: gradwire.Array) -> No
 
 
 def main() -> None:
+    # On a pinned rank, Gloo's polling thread would otherwise hold up its calls.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=RESNET_50_PARAMETERS, help="float32 values")
     parser.add_argument("--turns", type=int, default=15)

@@ -14,7 +14,9 @@ static_assert((int)GW_F16 == GW_TYPE_F16 && (int)GW_I64 == GW_TYPE_I64 &&
               "the public constants are those of the wire");
 
 enum {
-    SMALLEST_SHARD_BYTES = 16 * 1024
+    SMALLEST_SHARD_BYTES = 16 * 1024,
+    /* A dissemination links each rank to 2 log2(n) others, and a tree to five. */
+    DISSEMINATING_RANKS_MAX = 16,
 };
 
 int gw_collectives_open(gw_comm *comm)
@@ -137,6 +139,12 @@ static bool all_fit_in_a_frame(const gw_comm *comm, const struct gw_job *job)
     return job->header.total * job->element_bytes * (size_t)comm->size <= GW_PAYLOAD_MAX;
 }
 
+static bool step_within_a_frame(struct gw_channel *channel)
+{
+    return channel->comm->size <= DISSEMINATING_RANKS_MAX ? gw_disseminate_step(channel)
+                                                          : gw_tree_step(channel);
+}
+
 /* Alone, every collective is a copy. */
 static int run_locked(gw_comm *comm, struct gw_job *job)
 {
@@ -166,7 +174,7 @@ int gw_barrier(gw_comm *comm)
     if (error)
         return error;
     struct gw_job job = job_for(comm, GW_OPERATION_BARRIER, NULL, NULL, 0, GW_F32);
-    job.step = gw_disseminate_step;
+    job.step = step_within_a_frame;
     return run(comm, &job);
 }
 
@@ -199,7 +207,7 @@ int gw_allreduce(gw_comm *comm, const void *in, void *out, size_t count, gw_dtyp
     int error = gw_allreduce_job(comm, in, out, count, type, op, &job);
     if (error)
         return error;
-    job.step = gw_disseminate_step;
+    job.step = step_within_a_frame;
     if (!all_fit_in_a_frame(comm, &job)) {
         gw_share_out_shards(comm, &job);
         job.step = gw_allreduce_step;
@@ -246,7 +254,7 @@ static struct gw_job gather_job(const gw_comm *comm, enum gw_operation operation
                                 void *out, size_t count, unsigned type)
 {
     struct gw_job job = job_for(comm, operation, in, out, count, type);
-    job.step = all_fit_in_a_frame(comm, &job) ? gw_disseminate_step : gw_allgather_step;
+    job.step = all_fit_in_a_frame(comm, &job) ? step_within_a_frame : gw_allgather_step;
     return job;
 }
 

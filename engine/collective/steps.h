@@ -6,6 +6,7 @@
 
 /* A barrier, or an allreduce or allgather whose inputs together fit in one frame. */
 bool gw_disseminate_step(struct gw_channel *channel);
+bool gw_tree_step(struct gw_channel *channel);
 
 bool gw_allreduce_step(struct gw_channel *channel);
 bool gw_allgather_step(struct gw_channel *channel);

@@ -162,6 +162,18 @@ static void allgather_in_rank_order(struct rank *r)
             gather_and_check(r, type, counts[i / 2], i % 2);
 }
 
+/* Up to the longest whose inputs together fit in a frame, and more of them than a window. */
+static void short_collectives(struct rank *r)
+{
+    const size_t counts[] = {0, 1, 3, 300, SLOT_BYTES / 4 / (size_t)r->size};
+    for (size_t i = 0; i < 2 * COUNT_OF(counts); i++) {
+        enum memory memory = (i + (size_t)r->id) % 3 ? HEAP : POOL;
+        AGREE(r, reduce_and_check(
+                     r, (struct reduction){GW_F32, GW_SUM, counts[i / 2], i % 2, memory, i}));
+        gather_and_check(r, GW_I32, counts[i / 2], i % 2);
+    }
+}
+
 /* A root may run ahead, and no operation may take another's frames. */
 static void collectives_back_to_back(struct rank *r)
 {
@@ -295,5 +307,10 @@ const struct test_case collective_cases[] = {
     VARIANT(mismatch, "of_root", ROOT, 2),
     VARIANT(mismatch, "of_broadcast_count", BROADCAST_COUNT, 3),
     CASE(collective_times_out, 2, .op_timeout = 0.2),
+    VARIANT(barrier_holds, "on_a_tree", 0, 17, .flags = ONLY_BY_NAME),
+    VARIANT(short_collectives, "on_a_tree", 0, 17, .flags = ONLY_BY_NAME),
+    VARIANT(short_collectives, "deep_on_a_tree", 0, 23, .flags = ONLY_BY_NAME),
+    VARIANT(mismatch, "of_count_on_a_tree", COUNT_FAR_APART, 17, .flags = ONLY_BY_NAME),
+    VARIANT(mismatch, "of_operation_on_a_tree", OPERATION, 17, .flags = ONLY_BY_NAME),
     END_OF_CASES,
 };

@@ -110,6 +110,7 @@ driving = sanitized ? ['threads_*', 'orders_*', 'request_*', 'killed_*', 'frozen
 conformance_runs = {
   'shm': {'args': [few_ranks, pace]},
   'shm-96-ranks': {'args': ['gossip_file_regular_96', pace], 'suites': ['slow']},
+  'tree': {'args': ['--scale=8', '*_on_a_tree', pace], 'suites': ['slow']},
   'convergence': {
     'args': ['--mode=threads', '--except=*_at_length', 'converges_*', pace],
     'suites': ['slow'],
