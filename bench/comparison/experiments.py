@@ -211,9 +211,15 @@ def slow_link(lab: Lab) -> Turns:
 
 
 def codec_costs(lab: Lab) -> Turns:
-    arguments = ["average", *listed(lab.cut(RESNET_50)), "--memory", "heap"]
+    arguments = ["average", *listed(lab.cut(RESNET_50))]
+
+    def side(codec: str) -> list[Row]:
+        # Only `none` has a short cut for a pair, and CHOCO refuses a directed graph.
+        way = ANY_GRAPH if codec == "none" else ["--memory", "heap"]
+        return lab.ours(codec, *arguments, *way, "--codec", codec)
+
     while True:
-        yield lab.together(*(partial(lab.ours, c, *arguments, "--codec", c) for c in CODECS))
+        yield lab.together(*(partial(side, codec) for codec in CODECS))
 
 
 def kernels(lab: Lab) -> Turns:

@@ -42,6 +42,8 @@ def times(name: str, results: Results) -> str:
                 ratio = number(yardstick.time / figure.time)
                 way = f"{figure.side}: {figure.way}"
                 probe = durations(figure["probe_us"]) if "probe_us" in figure else ""
+                unsteady = sum(not row.get("steady", True) for row in figure.rows)
+                probe += f", {unsteady} unsteady" if unsteady else ""
                 yield [first, way, *time_cells(figure), ratio, probe][: len(titles)]
 
     titles = ["Size", "Way", "Median", "p99", "Spread", "Speed"]

@@ -84,8 +84,8 @@ def on_shared_memory() -> Iterator[Target]:
         for name, size in (("1 MiB", MIB), ("102 MB", RESNET_50)):
             measure = speed("average", size, way, MPI)
             yield Target(f"Average {name}, shm, {way}", TIMES_MPI, measure, least)
-    worst = worst_average("pool memory")
-    yield Target("Average at its worst size, shm, pool memory", TIMES_MPI, worst, NO_SLOWER)
+        worst = worst_average(way)
+        yield Target(f"Average at its worst size, shm, {way}", TIMES_MPI, worst, NO_SLOWER)
     flat = speed("list", RESNET_50, "one vector", OURS, "161 tensors")
     yield Target("ResNet-50 as a list", "times one vector's time", flat, most=1.2)
     for peer, unit in ((MPI, TIMES_MPI), ("Gloo", "times Gloo's speed")):

@@ -35,6 +35,7 @@ AVERAGES = [
     *turns("average", "Open MPI", "steady", MIB, 210, 200, 190),
     *turns("average", "memcpy", "on both cores", MIB, 50, 50, 50),
     *turns("average", "gradwire", "pool memory", 64, 1, 1, 1),
+    *turns("average", "gradwire", "malloc memory, any graph", 64, 0.9, 0.9, 0.9),
     *turns("average", "Open MPI", "whole", 64, 0.9, 0.9, 0.9),
 ]
 
@@ -67,6 +68,7 @@ def test_only_what_was_measured_gets_a_verdict():
         "Average 1 MiB, shm, pool memory": (2, True),
         "Average 1 MiB, shm, malloc memory, any graph": (1.25, False),
         "Average at its worst size, shm, pool memory": (0.9, False),
+        "Average at its worst size, shm, malloc memory, any graph": (1.0, True),
     }
     assert tables.targets(Results(AVERAGES)).count("**missed**") == 2
     cut_short = turns("loopback", "gradwire", "tcp", MIB, 1)
