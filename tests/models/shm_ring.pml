@@ -24,7 +24,7 @@
 #define PUBLISH order(3, RELEASE)
 /* drivers/shm/traffic.c: atomic_load_explicit(&cell->stamp, memory_order_acquire); */
 #define SEE_CELL order(4, ACQUIRE)
-/* drivers/shm/traffic.c: ->copies_read, start + whole_lines(bytes), memory_order_release); */
+/* drivers/shm/traffic.c: (&link->ours->copies_read, link->copies_read, memory_order_release); */
 #define FREE_COPY order(5, RELEASE)
 /* drivers/shm/traffic.c: (&link->ours->cells_read, link->cells_read, memory_order_release); */
 #define FREE_CELLS order(6, RELEASE)
