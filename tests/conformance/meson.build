@@ -208,7 +208,16 @@ if 'verbs' in driver_modules
     'guest_@(leaves|rides)_*',
     'killed_@(during_all*|ranks_*|despite_*)',
   ]
-  left_to_long = '@(@0@)'.format('|'.join(not_of_the_transport + slow_in_guest))
+  # These ask nothing of a device that the other cases do not.
+  alike_in_guest = [
+    'message_@(order_across_tags|*_select|any_peer|probe|to_self|too_long_*)',
+    'request_@(receives_match_*|test_and_wait|*_times_out|cancel_send_keeps_*|cancel_receive)',
+    'memory_is_not_allocated_!(after_warm_up_messages)',
+    'group_*',
+    'gossip_@(neighbour_closes|deadline)_*',
+    'killed_outside_the_group',
+  ]
+  left_to_long = '@(@0@)'.format('|'.join(not_of_the_transport + slow_in_guest + alike_in_guest))
   conformance_runs += {
     'verbs': {
       'program': vm,
