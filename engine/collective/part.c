@@ -386,8 +386,8 @@ static const struct gw_region *region_for_all(struct gw_stream *const *streams, 
     return region;
 }
 
-void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset, const void *data,
-                  size_t bytes)
+static void send_shard(struct gw_stream *const *streams, size_t count, size_t offset,
+                       const void *data, size_t bytes, bool may_lend)
 {
     struct gw_channel *channel = streams[0]->channel;
     struct gw_part *part = &channel->part;
@@ -397,7 +397,7 @@ void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset,
     struct gw_slot *slot = NULL;
     if (bytes > GW_COPY_MAX) {
         loan = &part->loan;
-        loan->region = region_for_all(streams, count, data, bytes);
+        loan->region = may_lend ? region_for_all(streams, count, data, bytes) : NULL;
     }
     if (loan && !loan->region) {
         slot = gw_lane_stage(channel->lane, data, bytes);
@@ -414,6 +414,18 @@ void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset,
     }
     if (slot)
         gw_slot_give(slot);
+}
+
+void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset, const void *data,
+                  size_t bytes)
+{
+    send_shard(streams, count, offset, data, bytes, true);
+}
+
+void gw_part_send_copy(struct gw_stream *const *streams, size_t count, size_t offset,
+                       const void *data, size_t bytes)
+{
+    send_shard(streams, count, offset, data, bytes, false);
 }
 
 bool gw_part_greet(struct gw_channel *channel)

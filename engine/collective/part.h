@@ -59,6 +59,9 @@ void gw_part_copy_out(struct gw_stream *stream, void *place);
 /* Send a range of the caller's memory on streams that can send: lent, or staged once for all. */
 void gw_part_send(struct gw_stream *const *streams, size_t count, size_t offset, const void *data,
                   size_t bytes);
+/* The same, but never lent. */
+void gw_part_send_copy(struct gw_stream *const *streams, size_t count, size_t offset,
+                       const void *data, size_t bytes);
 
 /*
  * Trade a shard of no elements with the ranks on either side. If any two ranks disagree then two

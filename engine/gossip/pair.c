@@ -1,7 +1,7 @@
 /*
  * A lossless round between two ranks that have no other neighbour. Both would compute the same
  * values, so each mixes every other shard and copies the rest from its partner. The same bytes
- * travel as in any round, but pool memory needs no snapshot and half the mixing is saved.
+ * travel as in any round, but inputs in the pool need no snapshot, and half the mixing is saved.
  */
 #include <string.h>
 
@@ -26,6 +26,16 @@ static void send_piece(struct gw_stream *stream, const struct gw_piece *piece)
 {
     gw_part_send(&stream, 1, gw_piece_start(piece), gw_piece_elements(piece),
                  gw_piece_bytes(piece));
+}
+
+/* On shm a copy is lent, which never changes. That costs less than its reader's undo would. */
+static void send_result(struct gw_stream *stream, const struct gw_piece *piece)
+{
+    if (stream->peer->port->id == GW_DRIVER_SHM)
+        gw_part_send_copy(&stream, 1, gw_piece_start(piece), gw_piece_elements(piece),
+                          gw_piece_bytes(piece));
+    else
+        send_piece(stream, piece);
 }
 
 static const struct gw_shard *expect(struct gw_stream *stream, const struct gw_piece *piece)
@@ -76,22 +86,18 @@ static bool mix_next(struct gw_stream *inputs, struct gw_stream *results,
                                                   .before = undo});
     *lost |= !commit(inputs, piece, undo);
     if (!gw_stream_is_over(inputs))
-        send_piece(results, piece);
+        send_result(results, piece);
     return true;
 }
 
 /* This overwrites what we lent, but the partner has read that in order to answer. */
-static bool take_result(struct gw_stream *results, const struct gw_piece *piece, void *scratch,
-                        bool *lost)
+static bool take_result(struct gw_stream *results, const struct gw_piece *piece, bool *lost)
 {
     const struct gw_shard *shard = expect(results, piece);
     if (!shard)
         return false;
-    void *undo = undo_for(results, shard, scratch);
-    if (undo)
-        memcpy(undo, gw_piece_elements(piece), shard->bytes);
     memcpy(gw_piece_elements(piece), shard->data, shard->bytes);
-    *lost |= !commit(results, piece, undo);
+    *lost |= !commit(results, piece, NULL);
     return true;
 }
 
@@ -129,8 +135,7 @@ bool gw_pair_step(struct gw_channel *channel)
         worked |=
             mix_next(inputs, results, ours.first + 2 * inputs->taken, scratch->buffer.data, &lost);
     if (results->taken < theirs.count && (!over || gw_stream_peek(results)))
-        worked |=
-            take_result(results, theirs.first + 2 * results->taken, scratch->buffer.data, &lost);
+        worked |= take_result(results, theirs.first + 2 * results->taken, &lost);
 
     bool whole = inputs->taken == ours.count && results->taken == theirs.count;
     part->over = whole || (over && !worked);

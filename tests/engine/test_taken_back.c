@@ -1,4 +1,4 @@
-/* The partner of a pair takes its tensor back after a shard of it has arrived. */
+/* The partner of a pair may take its tensor back after a shard of it has arrived. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include <string.h>
 #include <unistd.h>
 
 #include "drivers/shm/link.h"
@@ -21,7 +22,6 @@ enum {
 struct lender {
     gw_comm *comm;
     gw_gossip *gossip;
-    enum gw_flow flow;
     float *shard;
     struct gw_loan loan;
 };
@@ -38,7 +38,7 @@ static void forget(struct gw_loan *loan, bool trusted)
     (void)loan, (void)trusted;
 }
 
-/* Rank 0 mixes the first shard, and is sent the result of the second. */
+/* Rank 0 mixes the first shard. */
 static void lend(struct gw_lane *lane, void *argument)
 {
     struct lender *lender = argument;
@@ -48,9 +48,8 @@ static void lend(struct gw_lane *lane, void *argument)
                                .type = GW_TYPE_F32,
                                .channel = lender->gossip->channel_id,
                                .sequence = gw_sequence_of(lender->gossip, 0),
-                               .flow = lender->flow,
-                               .total = COUNT,
-                               .offset = lender->flow == GW_FLOW_MAIN ? 0 : SHARD};
+                               .flow = GW_FLOW_MAIN,
+                               .total = COUNT};
     lender->loan = (struct gw_loan){
         .returned = forget, .region = gw_peer_region(reader, lender->shard, GW_PAYLOAD_MAX)};
     gw_peer_send(reader, &header, lender->shard, GW_PAYLOAD_MAX, &lender->loan);
@@ -69,17 +68,24 @@ static void count_holds(struct gw_lane *lane, void *holds)
     *(size_t *)holds = ((struct shm_link *)gw_peer_of(lane, 1)->link)->holds;
 }
 
-static void check_nothing_is_mixed(enum gw_flow flow)
+static void open_both(struct lender *reader, struct lender *lender)
 {
     struct pair pair;
     open_pair(&pair);
-    struct lender reader = {.comm = pair.ends[0].comm};
-    struct lender lender = {.comm = pair.ends[1].comm, .flow = flow};
+    *reader = (struct lender){.comm = pair.ends[0].comm};
+    *lender = (struct lender){.comm = pair.ends[1].comm};
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, open_gossip, &lender), 0);
-    open_gossip(&reader);
+    assert_int_equal(pthread_create(&thread, NULL, open_gossip, lender), 0);
+    open_gossip(reader);
     pthread_join(thread, NULL);
-    assert_true(reader.gossip && lender.gossip);
+    assert_true(reader->gossip && lender->gossip);
+}
+
+static void an_input_that_was_taken_back_is_not_mixed(void **state)
+{
+    (void)state;
+    struct lender reader, lender;
+    open_both(&reader, &lender);
 
     static float x[COUNT];
     lender.shard = gw_alloc(lender.comm, GW_PAYLOAD_MAX);
@@ -101,23 +107,45 @@ static void check_nothing_is_mixed(enum gw_flow flow)
     gw_free(NULL, lender.shard);
 }
 
-static void an_input_that_was_taken_back_is_not_mixed(void **state)
+static void *average(void *argument)
 {
-    (void)state;
-    check_nothing_is_mixed(GW_FLOW_MAIN);
+    struct lender *lender = argument;
+    return gw_gossip_average(lender->gossip, lender->shard) == 0 ? lender : NULL;
 }
 
-static void a_result_that_was_taken_back_is_not_kept(void **state)
+static uint64_t staged_by(gw_comm *comm)
+{
+    uint64_t bytes;
+    assert_int_equal(gw_counter(comm, "staged_bytes", &bytes), 0);
+    return bytes;
+}
+
+/* Its reader keeps no old values, so a result must come from a slot, which never changes. */
+static void a_result_is_sent_as_a_copy(void **state)
 {
     (void)state;
-    check_nothing_is_mixed(GW_FLOW_RESULTS);
+    struct lender reader, lender;
+    open_both(&reader, &lender);
+    static float x[COUNT];
+    lender.shard = memset(gw_alloc(lender.comm, sizeof x), 0, sizeof x);
+    uint64_t before = staged_by(lender.comm);
+    pthread_t thread;
+    void *succeeded;
+    assert_int_equal(pthread_create(&thread, NULL, average, &lender), 0);
+    assert_int_equal(gw_gossip_average(reader.gossip, x), 0);
+    pthread_join(thread, &succeeded);
+    assert_non_null(succeeded);
+    assert_int_equal(staged_by(lender.comm) - before, sizeof x / 2);
+    gw_close(reader.comm);
+    gw_close(lender.comm);
+    gw_free(NULL, lender.shard);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_input_that_was_taken_back_is_not_mixed),
-        cmocka_unit_test(a_result_that_was_taken_back_is_not_kept),
+        cmocka_unit_test(a_result_is_sent_as_a_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
