@@ -193,32 +193,44 @@ WITH_FOLDING static inline __m512i fold(__m512i earlier, __m512i multipliers, __
                                      XOR_OF_THREE);
 }
 
+/* Load 64 bytes, and copy them if that is wanted. */
+WITH_FOLDING static inline __m512i take512(const uint8_t *data, uint8_t *copy, size_t at)
+{
+    __m512i block = _mm512_loadu_si512(data + at);
+    __builtin_prefetch(data + at + PREFETCH_BYTES);
+    if (copy) {
+        __builtin_prefetch(copy + at + PREFETCH_BYTES);
+        _mm512_storeu_si512(copy + at, block);
+    }
+    return block;
+}
+
 /* Folds the data down to 64 bytes that have the same CRC. */
 WITH_FOLDING static uint32_t crc_folding(uint32_t crc, const uint8_t *data, size_t bytes,
                                          uint8_t *copy)
 {
-    if (copy)
-        memcpy(copy, data, bytes);
     if (bytes < 256)
-        return finish(~crc, data, bytes);
+        return crc_instruction(crc, data, bytes, copy);
 
     __m512i far = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)ahead_256));
     __m512i near = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)ahead_64));
     __m512i sums[4];
     for (size_t i = 0; i < 4; i++)
-        sums[i] = _mm512_loadu_si512(data + 64 * i);
+        sums[i] = take512(data, copy, 64 * i);
     sums[0] = _mm512_xor_si512(sums[0], _mm512_maskz_set1_epi32(1, (int)~crc));
-    for (data += 256, bytes -= 256; bytes >= 256; data += 256, bytes -= 256) {
+    size_t at = 256;
+    for (; at + 256 <= bytes; at += 256) {
         for (size_t i = 0; i < 4; i++)
-            sums[i] = fold(sums[i], far, _mm512_loadu_si512(data + 64 * i));
+            sums[i] = fold(sums[i], far, take512(data, copy, at + 64 * i));
     }
     __m512i sum = fold(fold(fold(sums[0], near, sums[1]), near, sums[2]), near, sums[3]);
-    for (; bytes >= 64; data += 64, bytes -= 64)
-        sum = fold(sum, near, _mm512_loadu_si512(data));
+    for (; at + 64 <= bytes; at += 64)
+        sum = fold(sum, near, take512(data, copy, at));
+    take512(data, copy, bytes - 64); /* copies the rest */
 
     uint8_t folded[64];
     _mm512_storeu_si512(folded, sum);
-    return finish(~finish(0, folded, sizeof folded), data, bytes);
+    return finish(~finish(0, folded, sizeof folded), data + at, bytes - at);
 }
 #endif
 
