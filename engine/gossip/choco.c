@@ -2,79 +2,15 @@
  * CHOCO. A rank and its neighbours keep the same estimate of its tensor, and it sends what that
  * lacks. Estimates are kept apart and not as one sum, so that an edge can be left out of any shard.
  */
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "engine/gossip/method.h"
-#include "proto/codec/float_mode.h"
+#include "proto/state/fused.h"
 
 enum {
     FP16_MAX = 65504
 };
-
-/* ---- f32 ----
- *
- * The bits of proto/state, in one pass each. A round waits for memory, which serves several arrays
- * at once much faster than one after the other.
- */
-
-#define BODY __attribute__((always_inline)) static inline
-#ifdef __x86_64__
-#define WIDE __attribute__((target("avx2"))) static
-#else
-#define WIDE static
-#endif
-
-static bool has_wide_vectors(void)
-{
-    return strcmp(gw_kernels_name(), "portable") != 0;
-}
-
-/* gw_state_difference(). */
-BODY void subtract_f32(float *restrict lack, const float *x, const float *own, size_t count)
-{
-    uint64_t mode = gw_float_mode_enter();
-    for (size_t i = 0; i < count; i++)
-        lack[i] = (fabsf(x[i]) <= 0x1p116F ? x[i] : NAN) - own[i];
-    gw_float_mode_leave(mode);
-}
-
-/* gw_state_pull() towards the last neighbour, and gw_state_move(). */
-BODY void pull_and_move_f32(const struct gw_piece *piece, const struct gw_desk *desk)
-{
-    size_t last = desk->arrivals - 1, count = piece->count;
-    float *restrict x = (float *)gw_piece_elements(piece);
-    float *restrict carry = gw_piece_state(piece, GW_CARRY);
-    const float *own = gw_piece_state(piece, GW_OWN_ESTIMATE);
-    const float *theirs = gw_piece_estimate(piece, desk->places[last]);
-    const float *change = (const float *)desk->scratch;
-    uint64_t mode = gw_float_mode_enter();
-    float weight = (float)desk->weights[last], step = (float)piece->layer->step;
-    for (size_t i = 0; i < count; i++) {
-        float old = x[i], kept = carry[i];
-        float wanted = step * (change[i] + weight * (theirs[i] - own[i]));
-        wanted += fabsf(kept) <= FLT_EPSILON * fabsf(old) + FLT_MIN ? kept : 0;
-        float sum = old + wanted;
-        sum = sum < FLT_MAX ? sum : FLT_MAX;
-        sum = sum > -FLT_MAX ? sum : -FLT_MAX;
-        x[i] = sum;
-        carry[i] = wanted - (sum - old);
-    }
-    gw_float_mode_leave(mode);
-}
-
-WIDE void subtract_f32_wide(float *restrict lack, const float *x, const float *own, size_t count)
-{
-    subtract_f32(lack, x, own, count);
-}
-
-WIDE void pull_and_move_f32_wide(const struct gw_piece *piece, const struct gw_desk *desk)
-{
-    pull_and_move_f32(piece, desk);
-}
-
-/* ---- The method ---- */
 
 static struct gw_needs needs(const struct gw_codec *codec, size_t sources)
 {
@@ -87,14 +23,20 @@ static void find_lack(const struct gw_piece *piece, void *lack)
 {
     const struct gw_layer *layer = piece->layer;
     const void *x = gw_piece_elements(piece), *own = gw_piece_state(piece, GW_OWN_ESTIMATE);
-    if (layer->type == GW_TYPE_F32 && has_wide_vectors())
-        subtract_f32_wide(lack, x, own, piece->count);
-    else if (layer->type == GW_TYPE_F32)
-        subtract_f32(lack, x, own, piece->count);
+    if (layer->type == GW_TYPE_F32)
+        gw_difference(lack, x, own, piece->count);
     else
         gw_state_difference(layer->type, lack, x, own, piece->count);
     if (layer->codec.id == GW_CODEC_FP16)
         gw_state_limit(layer->type, lack, FP16_MAX, piece->count);
+}
+
+const float *gw_choco_base(const struct gw_layer *layer)
+{
+    bool is_plain_difference = layer->method == &gw_choco && layer->type == GW_TYPE_F32 &&
+                               layer->codec.id != GW_CODEC_FP16;
+    return is_plain_difference ? gw_piece_state(&(struct gw_piece){layer, 0, 0}, GW_OWN_ESTIMATE)
+                               : NULL;
 }
 
 static void score(const struct gw_layer *layer, uint64_t seed)
@@ -110,6 +52,22 @@ static ptrdiff_t encode(const struct gw_piece *piece, struct gw_desk *desk, void
         return gw_encode(&coding, gw_piece_scores(piece), out);
     find_lack(piece, desk->scratch);
     return gw_encode(&coding, desk->scratch, out);
+}
+
+/* The pull is towards the last neighbour. */
+static void pull_and_move_f32(const struct gw_piece *piece, const struct gw_desk *desk)
+{
+    size_t last = desk->arrivals - 1;
+    gw_state_pull_and_move(&(struct gw_pull_and_move){
+        .x = gw_piece_elements(piece),
+        .carry = gw_piece_state(piece, GW_CARRY),
+        .change = (const float *)desk->scratch,
+        .theirs = gw_piece_estimate(piece, desk->places[last]),
+        .ours = gw_piece_state(piece, GW_OWN_ESTIMATE),
+        .weight = desk->weights[last],
+        .step = piece->layer->step,
+        .count = piece->count,
+    });
 }
 
 static bool mix(const struct gw_piece *piece, struct gw_desk *desk)
@@ -133,9 +91,7 @@ static bool mix(const struct gw_piece *piece, struct gw_desk *desk)
     for (size_t i = 0; i < desk->arrivals - is_fused; i++)
         gw_state_pull(layer->type, change, desk->weights[i],
                       gw_piece_estimate(piece, desk->places[i]), own, piece->count);
-    if (is_fused && has_wide_vectors())
-        pull_and_move_f32_wide(piece, desk);
-    else if (is_fused)
+    if (is_fused)
         pull_and_move_f32(piece, desk);
     else
         gw_state_move(layer->type, gw_piece_elements(piece), layer->step, change,

@@ -93,8 +93,14 @@ static void choose_what_to_send(gw_gossip *gossip, size_t index, uint64_t round)
         layer->method->score(layer, shared);
     /* Estimates that filled in different places would push even equal tensors apart. */
     uint64_t seed = layer->method == &gw_choco ? shared : own;
-    layer->choice = gw_codec_choose(&layer->codec, layer->coded_type, layer->scores, layer->count,
-                                    seed, gossip->stripes[0].desk.work);
+    struct gw_codec_work *work = gossip->stripes[0].desk.work;
+    const float *base = gw_choco_base(layer);
+    if (base)
+        layer->choice =
+            gw_codec_choose_difference(&layer->codec, layer->x, base, layer->count, seed, work);
+    else
+        layer->choice = gw_codec_choose(&layer->codec, layer->coded_type, layer->scores,
+                                        layer->count, seed, work);
     layer->choice.salt = own - seed;
 }
 

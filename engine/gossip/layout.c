@@ -67,7 +67,7 @@ static bool make_state(gw_gossip *gossip)
         struct gw_layer *layer = &gossip->layers[i];
         layer->state = next;
         next += state_bytes_of(gossip, layer);
-        if (layer->codec.selector == GW_SELECT_TOPK && layer->count > 0 &&
+        if (layer->codec.selector == GW_SELECT_TOPK && layer->count > 0 && !gw_choco_base(layer) &&
             !(layer->scores = malloc(layer->count * gw_type_size(layer->coded_type))))
             return false;
     }

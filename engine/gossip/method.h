@@ -94,6 +94,9 @@ static inline void *gw_piece_state(const struct gw_piece *piece, size_t array)
     return layer->state + (array * layer->count + piece->offset) * gw_type_size(layer->coded_type);
 }
 
+/* Not NULL if the layer needs no array of scores, because they are just its tensor less this. */
+const float *gw_choco_base(const struct gw_layer *layer);
+
 /* The arrays of choco. */
 enum {
     GW_OWN_ESTIMATE,

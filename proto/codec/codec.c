@@ -53,19 +53,38 @@ size_t gw_codec_picks(const struct gw_codec *codec, size_t total)
     return picks == 0 && total > 0 ? 1 : picks;
 }
 
+static struct gw_choice choose(const struct gw_codec *codec, struct gw_search search, uint64_t seed)
+{
+    struct gw_choice choice = {.seed = seed, .total = search.total, .ties_end = search.total};
+    if (codec->selector != GW_SELECT_TOPK)
+        return choice;
+    uint64_t mode = gw_float_mode_enter();
+    search.wanted = gw_codec_picks(codec, search.total);
+    if (search.wanted < search.total)
+        gw_threshold_find(&search, gw_threshold_guess(&search), &choice);
+    gw_float_mode_leave(mode);
+    return choice;
+}
+
 struct gw_choice gw_codec_choose(const struct gw_codec *codec, enum gw_type type,
                                  const void *scores, size_t total, uint64_t seed,
                                  struct gw_codec_work *work)
 {
-    struct gw_choice choice = {.seed = seed, .total = total, .ties_end = total};
-    if (codec->selector != GW_SELECT_TOPK)
-        return choice;
+    return choose(codec, (struct gw_search){type, scores, total, 0, work, NULL}, seed);
+}
+
+struct gw_choice gw_codec_choose_difference(const struct gw_codec *codec, const void *x,
+                                            const float *base, size_t total, uint64_t seed,
+                                            struct gw_codec_work *work)
+{
+    return choose(codec, (struct gw_search){GW_TYPE_F32, x, total, 0, work, base}, seed);
+}
+
+void gw_difference(float *out, const void *x, const float *base, size_t count)
+{
     uint64_t mode = gw_float_mode_enter();
-    const struct gw_search search = {type, scores, total, gw_codec_picks(codec, total), work};
-    if (search.wanted < total)
-        gw_threshold_find(&search, gw_threshold_guess(&search), &choice);
+    gw_kernels()->subtract(out, x, base, count);
     gw_float_mode_leave(mode);
-    return choice;
 }
 
 uint64_t gw_codec_seed(uint64_t seed, uint64_t rank, uint64_t round, uint64_t tensor)

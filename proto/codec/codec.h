@@ -21,6 +21,9 @@ enum gw_type {
     GW_TYPES,
 };
 
+/* An element of a caller's tensor, which may lie at any address. */
+typedef float gw_any_f32 __attribute__((aligned(1)));
+
 enum gw_reduction {
     GW_REDUCE_SUM,
     GW_REDUCE_MEAN,
@@ -151,6 +154,12 @@ size_t gw_codec_picks(const struct gw_codec *codec, size_t total);
 struct gw_choice gw_codec_choose(const struct gw_codec *codec, enum gw_type type,
                                  const void *scores, size_t total, uint64_t seed,
                                  struct gw_codec_work *work);
+/* The same with the scores of gw_difference(), which then need never lie in memory as a whole. */
+struct gw_choice gw_codec_choose_difference(const struct gw_codec *codec, const void *x,
+                                            const float *base, size_t total, uint64_t seed,
+                                            struct gw_codec_work *work);
+/* The bits of gw_state_difference() for f32, in one pass. */
+void gw_difference(float *out, const void *x, const float *base, size_t count);
 /* Combine the numbers that a stream may depend on into one seed. */
 uint64_t gw_codec_seed(uint64_t seed, uint64_t rank, uint64_t round, uint64_t tensor);
 

@@ -122,6 +122,7 @@ struct gw_kernels {
 
     /* Lists the indices found and returns their number. Adds to `census` unless that is NULL. */
     size_t (*scan)(const struct gw_scan *scan, uint32_t *indices, struct gw_census *census);
+    void (*subtract)(float *out, const gw_any_f32 *x, const float *base, size_t count);
 
     /* Plane p is byte p of each of `count` elements of `size` bytes. */
     void (*split_planes)(size_t size, const void *x, size_t count, uint8_t *planes);

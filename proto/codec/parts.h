@@ -117,6 +117,7 @@ struct gw_search {
     const void *scores;
     size_t total, wanted;
     struct gw_codec_work *work;
+    const float *base; /* if not NULL, it is first subtracted from the scores, which are f32 */
 };
 
 /* Magnitudes from `low` to `high`, both included. */

@@ -15,6 +15,8 @@ enum {
     BUCKETS = 1 << BUCKET_BITS,
 };
 
+_Static_assert((int)CHUNK <= GW_SPARSE_COUNT_MAX, "the work has room for a chunk of differences");
+
 struct histogram {
     uint64_t low;
     unsigned shift;
@@ -74,6 +76,15 @@ static struct gw_bracket everything(enum gw_type type)
     return (struct gw_bracket){0, gw_infinite_magnitude(type) - 1};
 }
 
+static uint64_t sample_at(const struct gw_search *search, size_t at)
+{
+    if (!search->base)
+        return gw_magnitude(search->type, search->scores, at);
+    /* A huge value should count as zero, but a guess may be wrong. */
+    const float difference = ((const gw_any_f32 *)search->scores)[at] - search->base[at];
+    return gw_magnitude(GW_TYPE_F32, &difference, 0);
+}
+
 /* One from a random place in each of equal stretches, so that neither order nor period misleads. */
 static void take_samples(const struct gw_search *search, size_t samples)
 {
@@ -84,7 +95,7 @@ static void take_samples(const struct gw_search *search, size_t samples)
                    gw_random_below(gw_random_at(0, i), stretch + (i < longer));
     /* A loop this short keeps many cache misses in flight. */
     for (size_t i = 0; i < samples; i++)
-        taken[i] = gw_magnitude(search->type, search->scores, taken[i]);
+        taken[i] = sample_at(search, taken[i]);
 }
 
 struct gw_bracket gw_threshold_guess(const struct gw_search *search)
@@ -114,12 +125,18 @@ static size_t segment_elements(const struct gw_search *search)
 static struct gw_scan chunk_at(const struct gw_search *search, size_t at, int64_t low, int64_t high)
 {
     const size_t left = search->total - at;
-    return (struct gw_scan){.type = search->type,
-                            .x = (const char *)search->scores + at * gw_type_size(search->type),
-                            .end = left < CHUNK ? left : CHUNK,
-                            .readable = left,
-                            .low = low,
-                            .high = high};
+    struct gw_scan scan = {.type = search->type,
+                           .x = (const char *)search->scores + at * gw_type_size(search->type),
+                           .end = left < CHUNK ? left : CHUNK,
+                           .readable = left,
+                           .low = low,
+                           .high = high};
+    if (search->base) {
+        gw_kernels()->subtract(search->work->decoded.f32, scan.x, search->base + at, scan.end);
+        scan.x = search->work->decoded.f32;
+        scan.readable = scan.end;
+    }
+    return scan;
 }
 
 /* The pass. Returns its totals, and leaves the running ones and the candidates in the work. */

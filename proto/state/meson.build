@@ -1,1 +1,1 @@
-proto_sources += files('state.c')
+proto_sources += files('fused.c', 'state.c')

@@ -1,4 +1,5 @@
-/* CHOCO's own loops for f32 give the bits of proto/state, with every instruction set. */
+/* The loops that CHOCO uses for f32 give the bits of the general ones, with every instruction set.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -142,6 +142,12 @@ KERNEL size_t scan(const struct gw_scan *job, uint32_t *indices, struct gw_censu
     return census ? scan_any(job, indices, census) : scan_any(job, indices, NULL);
 }
 
+KERNEL void subtract(float *restrict out, const gw_any_f32 *x, const float *base, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        out[i] = (__builtin_fabsf(x[i]) <= 0x1p116F ? x[i] : __builtin_nanf("")) - base[i];
+}
+
 KERNEL void reduce_f32(const struct gw_reduce_job *job)
 {
     reduce_32(job, GW_TYPE_F32);
@@ -179,7 +185,7 @@ KERNEL void reduce_i64(const struct gw_reduce_job *job)
         .mix = {mix_none, mix_bf16, mix_fp16, mix_int8, mix_int4}, .encode_blocks = encode_blocks, \
         .decode_blocks = decode_blocks, .mix_blocks = mix_blocks, .to_f32 = to_f32,                \
         .from_f32 = from_f32, .accumulate = accumulate, .all_below = all_below, .scan = scan,      \
-        .split_planes = split_planes, .join_planes = join_planes,                                  \
+        .subtract = subtract, .split_planes = split_planes, .join_planes = join_planes,            \
         .reduce = {reduce_f32, reduce_f64, reduce_bf16, reduce_f16, reduce_i32, reduce_i64},       \
     }
 

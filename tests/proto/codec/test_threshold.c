@@ -54,7 +54,7 @@ static struct gw_search search_of(enum shape shape, enum gw_type type, size_t to
         else
             put(type, scores, i, score_at(shape, type, i, total));
     }
-    return (struct gw_search){type, scores, total, 0, coding_of(codec_at(0), type, 0).work};
+    return (struct gw_search){type, scores, total, 0, coding_of(codec_at(0), type, 0).work, NULL};
 }
 
 /* A choice is right if it keeps as many as are wanted, since no kept score is below a dropped one.
@@ -117,8 +117,8 @@ static void ties_are_cut_in_the_right_segment_of_a_long_tensor(void **state)
     assert_non_null(scores);
     for (size_t i = 0; i < total; i += 1000)
         scores[i] = 0x3f80;
-    const struct gw_search search = {GW_TYPE_BF16, scores, total, 2999,
-                                     coding_of(codec_at(0), GW_TYPE_BF16, 0).work};
+    const struct gw_search search = {
+        GW_TYPE_BF16, scores, total, 2999, coding_of(codec_at(0), GW_TYPE_BF16, 0).work, NULL};
     const struct gw_bracket guesses[] = {
         {0, 0x3f800000}, {0x3f800000, 0x40000000}, {0, 0x40000000}};
     for (size_t i = 0; i < sizeof guesses / sizeof guesses[0]; i++) {
@@ -151,6 +151,30 @@ static void the_guess_holds_the_threshold_and_few_others(void **state)
     }
 }
 
+static void differences_are_chosen_as_if_they_were_stored(void **state)
+{
+    (void)state;
+    struct gw_codec codec;
+    char why[GW_CODEC_REASON_MAX];
+    assert_true(gw_codec_parse("topk:0.03", &codec, why));
+    for (unsigned pair = 0; pair < SHAPES * SHAPES; pair++) {
+        const size_t total = 1 + random_below(20000);
+        const struct gw_search x = search_of(pair % SHAPES, GW_TYPE_F32, total);
+        const struct gw_search base = search_of(pair / SHAPES, GW_TYPE_F32, total);
+        float *stored = malloc(total * sizeof *stored);
+        gw_difference(stored, x.scores, base.scores, total);
+        const struct gw_choice expected =
+            gw_codec_choose(&codec, GW_TYPE_F32, stored, total, 0, x.work);
+        const struct gw_choice found =
+            gw_codec_choose_difference(&codec, x.scores, base.scores, total, 0, x.work);
+        assert_int_equal(found.threshold, expected.threshold);
+        assert_int_equal(found.ties_end, expected.ties_end);
+        free(stored);
+        free((void *)x.scores);
+        free((void *)base.scores);
+    }
+}
+
 int run_threshold_tests(void)
 {
     const struct CMUnitTest threshold[] = {
@@ -158,6 +182,7 @@ int run_threshold_tests(void)
         cmocka_unit_test(a_bracket_with_too_many_candidates_is_narrowed),
         cmocka_unit_test(ties_are_cut_in_the_right_segment_of_a_long_tensor),
         cmocka_unit_test(the_guess_holds_the_threshold_and_few_others),
+        cmocka_unit_test(differences_are_chosen_as_if_they_were_stored),
     };
     return cmocka_run_group_tests(threshold, NULL, NULL);
 }
