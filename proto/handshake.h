@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 enum {
-    GW_PROTOCOL_VERSION = 1,
+    GW_PROTOCOL_VERSION = 2,
     GW_KEY_BYTES = 32,
     GW_NONCE_BYTES = 32,
     GW_MAC_BYTES = 16,

@@ -16,7 +16,7 @@ struct gw_layer {
     double step;
     double gain;         /* the part of a decoded difference that an estimate takes on */
     uint8_t *state;      /* the method's arrays, each of `count` sums */
-    uint8_t *scores;     /* what top-k goes by in this round */
+    uint8_t *scores;     /* what top-k goes by in this round; but see gw_choco_base() */
     uint8_t **estimates; /* of choco's sources by place; NULL while those are the graph's own */
 
     uint8_t *x;
@@ -57,7 +57,7 @@ struct gw_needs {
 struct gw_method {
     const char *name;
     struct gw_needs (*needs)(const struct gw_codec *codec, size_t sources);
-    /* Fill the layer's scores before a round with top-k. `seed` is the same on all ranks. */
+    /* Fill the layer's scores, if it has any, before a round. `seed` is the same on all ranks. */
     void (*score)(const struct gw_layer *layer, uint64_t seed);
     /* As gw_encode(). */
     ptrdiff_t (*encode)(const struct gw_piece *piece, struct gw_desk *desk, void *out);
@@ -94,7 +94,7 @@ static inline void *gw_piece_state(const struct gw_piece *piece, size_t array)
     return layer->state + (array * layer->count + piece->offset) * gw_type_size(layer->coded_type);
 }
 
-/* Not NULL if the layer needs no array of scores, because they are just its tensor less this. */
+/* Not NULL if top-k would need no array of scores, because they are just the tensor less this. */
 const float *gw_choco_base(const struct gw_layer *layer);
 
 /* The arrays of choco. */

@@ -49,7 +49,7 @@ static const struct gw_shard *expect(struct gw_stream *stream, const struct gw_p
 }
 
 /*
- * Only on shm is the partner's own tensor read in place, where it can take that back and change it.
+ * Only on shm is an input read from the partner's own tensor, which it can take back and change.
  * Then the piece is saved first, since only the shard's release shows that it was whole.
  */
 static void *undo_for(const struct gw_stream *stream, const struct gw_shard *shard, void *scratch)

@@ -101,9 +101,13 @@ static void compare_with(size_t sources)
 static void the_fused_loops_change_no_bit(void **state)
 {
     (void)state;
-    static const char *const kernels[] = {"portable", "auto"};
+    static const char *const kernels[] = {"portable", "avx2", "auto"};
     for (size_t i = 0; i < sizeof kernels / sizeof kernels[0]; i++) {
-        assert_true(gw_kernels_choose(kernels[i]));
+        if (!gw_kernels_choose(kernels[i])) {
+            assert_string_equal(kernels[i], "avx2");
+            print_message("This CPU lacks AVX2, so that is left out.\n");
+            continue;
+        }
         for (size_t sources = 0; sources <= SOURCES_MAX; sources++)
             compare_with(sources);
     }
